@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(sparseline VERSION 0.1.0 LANGUAGES CXX)
+
+option(SPARSELINE_CUDA "Build the CUDA back end if the toolkit is found" ON)
+option(SPARSELINE_TESTS "Build the tests and the developers' tools" ${PROJECT_IS_TOP_LEVEL})
+set(SPARSELINE_SHARED_DATA "${PROJECT_SOURCE_DIR}/../shared/data"
+    CACHE PATH "Real networks and inputs; tests that need them skip if it is absent")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(hwy REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(LibArchive REQUIRED)
+include(cmake/cuda.cmake)
+
+add_subdirectory(src)
+add_subdirectory(app)
+if(SPARSELINE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(tools)
+endif()

@@ -1,0 +1,25 @@
+add_library(sparseline_bench STATIC
+  bench/baseline.cpp bench/benchmark.cpp bench/cases.cpp bench/ceilings.cpp bench/verify.cpp)
+target_include_directories(sparseline_bench PUBLIC .)
+target_link_libraries(sparseline_bench PUBLIC sparseline_internals)
+
+# The baselines' libraries are loaded on first use, so only their headers are needed here.
+find_path(GRAPHBLAS_INCLUDE_DIR GraphBLAS.h PATH_SUFFIXES suitesparse)
+if(GRAPHBLAS_INCLUDE_DIR)
+  target_sources(sparseline_bench PRIVATE bench/graphblas.cpp)
+  target_include_directories(sparseline_bench SYSTEM PRIVATE "${GRAPHBLAS_INCLUDE_DIR}")
+  target_compile_definitions(sparseline_bench PRIVATE SPARSELINE_HAS_GRAPHBLAS)
+endif()
+if(SPARSELINE_HAS_CUDA)
+  target_sources(sparseline_bench PRIVATE bench/cublas.cpp bench/cusparse.cpp bench/vendor_loop.cu)
+endif()
+
+find_package(CLI11 REQUIRED)
+file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(sparseline_command ${commands})
+# CLI11 takes longer to compile than all the commands, so they share one translation unit.
+set_target_properties(sparseline_command PROPERTIES
+  OUTPUT_NAME sparseline UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(sparseline_command PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_definitions(sparseline_command PRIVATE SPARSELINE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sparseline_command PRIVATE sparseline_bench CLI11::CLI11)

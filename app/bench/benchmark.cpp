@@ -1,0 +1,195 @@
+#include "bench/benchmark.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "bench/baseline.hpp"
+#include "bench/ceilings.hpp"
+#include "bench/verify.hpp"
+#include "core/parallel.hpp"
+#include "device/blas.hpp"
+#include "engine/runner.hpp"
+#include "io/categories.hpp"
+#include "measure/timer.hpp"
+#include "sparseline/error.hpp"
+
+namespace sparseline::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// By this layer the challenge's rows have stopped dying, so forms can be compared from here on.
+constexpr int kTailStart = 30;
+
+constexpr std::int64_t kSampledRows = 16;
+
+class Benchmark {
+ public:
+  Benchmark(const Case& which, const Settings& settings, Network network, SparseMatrix input)
+      : case_(which), settings_(settings), network_(std::move(network)), input_(std::move(input)) {}
+
+  void run(Json& report, bool from_mnist) {
+    if (from_mnist && case_.net.form == generate::Form::challenge) read_expected();
+    for (const Precision precision : settings_.precisions) run_sparseline(precision, report);
+    measure_ceiling(report);
+    for (const Baseline& baseline : all_baselines()) {
+      if (std::ranges::count(settings_.baselines, baseline.name) > 0) report["engines"].push_back(run_baseline(baseline));
+    }
+  }
+
+ private:
+  void read_expected() {
+    if (settings_.expected.empty()) return;
+    const auto file = find_expected(settings_.expected, case_);
+    if (!file) throw InputError(fmt::format("{}: has no neuron{}-categories.tsv", settings_.expected.string(), case_.net.neurons));
+    expected_ = io::read_categories(*file);
+    std::erase_if(*expected_, [&](std::int64_t row) { return row >= input_.rows(); });
+  }
+
+  [[nodiscard]] double edges_per_layer() const { return static_cast<double>(network_.edges()) / case_.net.layers; }
+
+  Json timed(std::string name, const measure::Timing& timing, const Result& result) const {
+    return {{"name", std::move(name)},
+            {"seconds", {{"inference", timing.median}}},
+            {"spread", timing.spread},
+            {"repeats", timing.repeats},
+            {"edges_per_second", static_cast<double>(input_.rows()) * static_cast<double>(network_.edges()) / timing.median},
+            {"categories", result.categories.size()}};
+  }
+
+  void run_sparseline(Precision precision, Json& report) {
+    Runner runner(network_, {settings_.device, precision, 0, input_.rows()}, settings_.choices);
+    runner.upload(input_);
+    const std::string name = precision == Precision::fp16 ? "sparseline fp16" : "sparseline";
+    Result result;
+    Json entry = time_runner(runner, name, result);
+    judge(result, precision, entry);
+    report["engines"].push_back(entry);
+    if (!answer_ || precision == Precision::fp32) {
+      const auto live = runner.live_rows();
+      report["device"] = runner.device_name();
+      report["live_row_layers"] = std::reduce(live.begin(), live.end());
+    }
+    if (settings_.also_merged) {
+      runner.set_merge_duplicates(true);
+      Result merged;
+      entry = time_runner(runner, name + " merged", merged);
+      entry["merged_rows"] = runner.merged_rows();
+      entry["right"] = merged.categories == result.categories && merged.values == result.values;
+      entry["check"] = entry["right"] ? "same bits" : "DIFFERS from the run without merging";
+      report["engines"].push_back(entry);
+    }
+    if (!answer_ || precision == Precision::fp32) answer_ = {std::move(result), precision};
+  }
+
+  Json time_runner(Runner& runner, std::string name, Result& result) const {
+    std::vector<double> tails;
+    const measure::Timing timing = measure::repeat([&] {
+      const double seconds = measure::seconds([&] { runner.infer(); });
+      double tail_seconds = 0;
+      double row_layers = 0;
+      for (const Leg& leg : runner.legs()) {
+        if (leg.first_layer < kTailStart) continue;
+        tail_seconds += leg.seconds;
+        row_layers += static_cast<double>(leg.rows * (leg.end_layer - leg.first_layer));
+      }
+      if (row_layers > 0) tails.push_back(tail_seconds / row_layers / edges_per_layer());
+      return seconds;
+    });
+    result = runner.result();
+    Json entry = timed(std::move(name), timing, result);
+    entry["seconds"]["plan"] = runner.plan_seconds();
+    entry["seconds"]["upload"] = runner.upload_seconds();
+    const auto live = runner.live_rows();
+    entry["seconds_per_live_edge"] = timing.median / static_cast<double>(std::reduce(live.begin(), live.end())) / edges_per_layer();
+    if (tails.size() > 1) entry["tail_seconds_per_live_edge"] = measure::summarize({tails.begin() + 1, tails.end()}).median;
+    return entry;
+  }
+
+  /// Half precision may move categories, so that is reported and is no failure.
+  void judge(const Result& result, Precision precision, Json& entry) const {
+    const bool half = precision == Precision::fp16;
+    if (expected_ || (half && answer_)) {
+      const Moved moved(result.categories, expected_ ? *expected_ : answer_->first.categories);
+      entry["moved"] = moved.count();
+      entry["right"] = half || moved.count() == 0;
+      entry["check"] = moved.count() == 0 ? "expected rows" : moved.describe();
+      return;
+    }
+    const SampleCheck sample = check_sample(network_, input_, result, kSampledRows, precision);
+    entry["right"] = half || sample.differing == 0;
+    entry["check"] = fmt::format("{} of {} sampled rows match the reference", sample.rows - sample.differing, sample.rows);
+  }
+
+  void measure_ceiling(Json& report) const {
+    const double live_row_layers = report["live_row_layers"];
+    try {
+      if (settings_.device == Device::cuda) {
+        const double rate = gpu_copy_rate();
+        report["ceiling"] = {{"name", "streaming floor"}, {"copy_bytes_per_second", rate},
+                             {"seconds", 2 * sizeof(float) * live_row_layers * case_.net.neurons / rate}};
+      } else {
+        const double rate = sgemm_rate();
+        report["ceiling"] = {{"name", "live work at SGEMM's rate"}, {"sgemm_flops_per_second", rate},
+                             {"blas_kernels", device::blas_kernels()},
+                             {"seconds", 2 * live_row_layers * edges_per_layer() / rate}};
+      }
+    } catch (const SystemError& error) {
+      report["ceiling"] = {{"name", "ceiling"}, {"skipped", error.what()}};
+    }
+  }
+
+  [[nodiscard]] Json run_baseline(const Baseline& baseline) const {
+    try {
+      const Inference infer = baseline.prepare(network_, input_);
+      std::optional<Result> result;
+      // The warm-up also fetches the values to check.
+      const measure::Timing timing = measure::repeat([&] {
+        return measure::seconds([&] {
+          if (result) {
+            infer(false);
+          } else {
+            result = infer(true);
+          }
+        });
+      });
+      const auto& [answer, precision] = answer_.value();
+      const std::int64_t differing = differing_rows(result.value(), answer, tolerance_of(precision));
+      Json entry = timed(std::string(baseline.name), timing, *result);
+      entry["right"] = differing == 0 || precision == Precision::fp16;
+      entry["check"] = differing == 0 ? "same answer" : fmt::format("{} rows DIFFER from Sparseline's", differing);
+      return entry;
+    } catch (const SystemError& error) {
+      return {{"name", baseline.name}, {"skipped", error.what()}};
+    }
+  }
+
+  const Case& case_;
+  const Settings& settings_;
+  Network network_;
+  SparseMatrix input_;
+  std::optional<std::vector<std::int64_t>> expected_;
+  std::optional<std::pair<Result, Precision>> answer_;  ///< In fp32, if that was asked for.
+};
+
+}  // namespace
+
+Json run_case(const Case& which, Inputs& inputs, const Settings& settings) {
+  const measure::Stopwatch loading;
+  Network network = build_network(which);
+  SparseMatrix input = inputs.make(which);
+  const bool from_mnist = inputs.from_mnist(which);
+  Json report{{"case", which.name},
+              {"inputs", from_mnist ? "mnist" : "synthetic"},
+              {"rows", input.rows()},
+              {"layers", which.net.layers},
+              {"edges", network.edges()},
+              {"threads", thread_count()},
+              {"seconds", {{"load", loading.seconds()}}}};
+  Benchmark(which, settings, std::move(network), std::move(input)).run(report, from_mnist);
+  return report;
+}
+
+}  // namespace sparseline::bench

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/cases.hpp"
+#include "plan/gpu/target.hpp"
+#include "sparseline/engine.hpp"
+
+namespace sparseline::bench {
+
+struct Settings {
+  Device device = Device::cpu;
+  plan::gpu::Choices choices;
+  std::vector<Precision> precisions{Precision::fp32};
+  bool also_merged = false;
+  std::vector<std::string> baselines;
+  std::filesystem::path expected;  ///< A folder of categories files, or empty.
+};
+
+/// Times one case on Sparseline and on the baselines, and checks every answer. docs/commands.md
+/// lists the fields of the report.
+nlohmann::ordered_json run_case(const Case& which, Inputs& inputs, const Settings& settings);
+
+}  // namespace sparseline::bench

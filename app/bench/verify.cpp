@@ -1,0 +1,79 @@
+#include "bench/verify.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/matrix_tools.hpp"
+
+namespace sparseline::bench {
+namespace {
+
+std::span<const float> values_of(const Result& result, std::int64_t row) {
+  const auto found = std::ranges::lower_bound(result.categories, row);
+  if (found == result.categories.end() || *found != row) return {};
+  const std::size_t width = result.values.size() / result.categories.size();
+  return std::span(result.values).subspan((found - result.categories.begin()) * width, width);
+}
+
+bool agree(std::span<const float> found, std::span<const float> expected, double tolerance) {
+  double largest = 0;
+  for (const float value : expected) largest = std::max<double>(largest, std::abs(value));
+  return std::ranges::equal(found, expected, [&](float a, float b) {
+    return a == b || std::abs(a - b) <= tolerance * largest || (std::isnan(a) && std::isnan(b));
+  });
+}
+
+void add_evenly_spaced(const std::vector<std::int64_t>& rows, std::int64_t count, std::vector<std::int64_t>& to) {
+  count = std::min(count, std::ssize(rows));
+  for (std::int64_t i = 0; i < count; ++i) to.push_back(rows[i * std::ssize(rows) / count]);
+}
+
+std::string counted(std::span<const std::int64_t> rows, std::string_view what) {
+  constexpr std::size_t kShown = 5;
+  if (rows.empty()) return fmt::format("0 {}", what);
+  std::vector<std::int64_t> numbers;
+  for (const std::int64_t row : rows.first(std::min(kShown, rows.size()))) numbers.push_back(row + 1);
+  return fmt::format("{} {} ({}{})", rows.size(), what, fmt::join(numbers, ", "), rows.size() > kShown ? ", ..." : "");
+}
+
+}  // namespace
+
+Moved::Moved(std::span<const std::int64_t> found, std::span<const std::int64_t> expected) {
+  std::ranges::set_difference(expected, found, std::back_inserter(missing));
+  std::ranges::set_difference(found, expected, std::back_inserter(extra));
+}
+
+std::string Moved::describe() const {
+  return fmt::format("{} {} moved: {}, {}", count(), count() == 1 ? "category" : "categories",
+                     counted(missing, "missing"), counted(extra, "extra"));
+}
+
+std::int64_t differing_rows(const Result& found, const Result& expected, double tolerance) {
+  return std::ssize(Moved(found.categories, expected.categories).extra) +
+         std::ranges::count_if(expected.categories, [&](std::int64_t row) {
+           return !agree(values_of(found, row), values_of(expected, row), tolerance);
+         });
+}
+
+double tolerance_of(Precision precision) { return precision == Precision::fp16 ? 5e-2 : 1e-3; }
+
+SampleCheck check_sample(const Network& network, const SparseMatrix& input, const Result& result,
+                         std::int64_t count, Precision precision) {
+  std::vector<std::int64_t> dead;
+  for (std::int64_t row = 0; row < input.rows(); ++row) {
+    if (values_of(result, row).empty()) dead.push_back(row);
+  }
+  std::vector<std::int64_t> sample;
+  add_evenly_spaced(result.categories, count - std::min(count / 2, std::ssize(dead)), sample);
+  add_evenly_spaced(dead, count - std::ssize(sample), sample);
+  const Result expected = Engine(network, {.device = Device::reference}).run(select_rows(input, sample));
+  SampleCheck check{.rows = std::ssize(sample)};
+  for (std::int64_t i = 0; i < check.rows; ++i) {
+    if (!agree(values_of(result, sample[i]), values_of(expected, i), tolerance_of(precision))) ++check.differing;
+  }
+  return check;
+}
+
+}  // namespace sparseline::bench

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sparseline/engine.hpp"
+
+namespace sparseline::bench {
+
+/// How two ascending lists of categories differ.
+struct Moved {
+  std::vector<std::int64_t> missing;
+  std::vector<std::int64_t> extra;
+
+  Moved(std::span<const std::int64_t> found, std::span<const std::int64_t> expected);
+
+  [[nodiscard]] std::int64_t count() const { return std::ssize(missing) + std::ssize(extra); }
+
+  /// Such as "2 categories moved: 1 missing (287), 1 extra (12)", with rows counted from 1.
+  [[nodiscard]] std::string describe() const;
+};
+
+/// The rows in which two results differ: as categories, or in a value by more than `tolerance`
+/// times the row's largest.
+std::int64_t differing_rows(const Result& found, const Result& expected, double tolerance);
+
+/// Loose enough for rounding that has grown over many layers, and far below any real fault.
+double tolerance_of(Precision precision);
+
+struct SampleCheck {
+  std::int64_t rows = 0;
+  std::int64_t differing = 0;
+};
+
+/// Runs up to `count` rows on the reference back end, half of them categories, and compares.
+SampleCheck check_sample(const Network& network, const SparseMatrix& input, const Result& result,
+                         std::int64_t count, Precision precision);
+
+}  // namespace sparseline::bench

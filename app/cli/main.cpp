@@ -1,0 +1,47 @@
+#include <fmt/format.h>
+
+#include <cstdio>
+
+#include "cli/common.hpp"
+
+namespace sparseline::cli {
+namespace {
+
+int report_error(std::string_view message, ExitStatus status) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "sparseline: %.*s\n", static_cast<int>(message.size()), message.data());
+  return status;
+}
+
+int dispatch(int count, char** arguments) {
+  CLI::App app("Deep sparse neural networks on CPUs and NVIDIA GPUs.", "sparseline");
+  app.set_version_flag("--version", "sparseline " SPARSELINE_VERSION);
+  app.require_subcommand(1);
+  for (const auto add : {add_run, add_generate, add_convert, add_inspect, add_bench}) add(app);
+  try {
+    app.parse(count, arguments);
+    return kDone;
+  } catch (const CLI::RuntimeError& outcome) {
+    return outcome.get_exit_code();
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    return report_error(fmt::format("{} (see --help)", error.what()), kBadInput);
+  }
+}
+
+}  // namespace
+}  // namespace sparseline::cli
+
+int main(int count, char** arguments) {
+  using namespace sparseline::cli;
+  try {
+    const int status = dispatch(count, arguments);
+    return std::fflush(stdout) == 0 ? status : report_error("standard output cannot be written", kSystemFailure);
+  } catch (const sparseline::InputError& error) {
+    return report_error(error.what(), kBadInput);
+  } catch (const std::bad_alloc&) {
+    return report_error("out of memory", kSystemFailure);
+  } catch (const std::exception& error) {
+    return report_error(error.what(), kSystemFailure);
+  }
+}

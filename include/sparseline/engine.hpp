@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sparseline/matrix.hpp"
+#include "sparseline/network.hpp"
+
+namespace sparseline {
+
+enum class Device : std::uint8_t { automatic, cpu, cuda, reference };
+
+enum class Precision : std::uint8_t {
+  fp32,
+  fp16,  ///< Half-precision activations with fp32 sums. CUDA only.
+};
+
+struct EngineOptions {
+  Device device = Device::automatic;
+  Precision precision = Precision::fp32;
+  int threads = 0;                ///< 0 leaves the number to OpenMP.
+  std::int64_t rows = 1024;       ///< The usual rows per call. It affects speed, and limits nothing.
+  bool merge_duplicates = false;  ///< Compute bit-identical rows once. The result is the same.
+};
+
+struct Result {
+  /// The input rows whose output is not all zero: from 0, ascending.
+  std::vector<std::int64_t> categories;
+  /// Their outputs, one row after another.
+  std::vector<float> values;
+};
+
+/// A network, planned and loaded on one device. Use an engine from one thread at a time.
+class Engine {
+ public:
+  explicit Engine(const Network& network, const EngineOptions& options = {});
+  Engine(Engine&&) noexcept;
+  Engine& operator=(Engine&&) noexcept;
+  ~Engine();
+
+  Result run(const SparseMatrix& input);
+
+  /// A description for people, such as "NVIDIA H100 80GB HBM3".
+  [[nodiscard]] std::string device_name() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sparseline

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "sparseline/engine.hpp"
+#include "sparseline/error.hpp"
+#include "sparseline/io.hpp"
+#include "sparseline/matrix.hpp"
+#include "sparseline/network.hpp"

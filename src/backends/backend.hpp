@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backends/row_pair.hpp"
+#include "plan/gpu/target.hpp"
+#include "plan/summary.hpp"
+#include "sparseline/engine.hpp"
+
+namespace sparseline {
+
+/// Rows on their way through the layers, with the stream and the workspace that they use.
+/// Rows lie in any order, and no row's bits depend on the others.
+class Batch {
+ public:
+  virtual ~Batch() = default;
+
+  /// Puts the input, as it is, in the device's memory.
+  virtual void upload(const SparseMatrix& input) = 0;
+
+  /// Goes back to before the first layer, with every row of the input. Nothing is remembered.
+  virtual void restart() = 0;
+
+  /// Runs the layers before `end`, and a few more if `end` lies inside a fused group. Drops dead
+  /// rows where that is allowed. Returns the number of layers done.
+  virtual int advance(int end) = 0;
+
+  [[nodiscard]] virtual std::int64_t size() const = 0;
+
+  /// The input row at each place.
+  virtual std::vector<std::int32_t> rows() = 0;
+
+  /// For each input row, the last layer (from 1) that left it non-zero.
+  virtual std::vector<std::int32_t> lifetimes() = 0;
+
+  /// After the last layer: the outputs at each place, in the caller's neuron order.
+  virtual void download(std::span<float> values) = 0;
+
+  /// The time that hashes() takes, as a share of one layer's.
+  [[nodiscard]] virtual double hashing_cost() const = 0;
+
+  /// A hash of the activations at each place.
+  virtual std::vector<std::uint64_t> hashes() = 0;
+
+  /// Drops each pair's `row` if it has the same bits as its `twin`, and says which were dropped.
+  virtual std::vector<bool> drop_equal(std::span<const RowPair> pairs) = 0;
+};
+
+/// The weights on one device. They are planned and uploaded by ranges of layers, in order.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual std::string device_name() const = 0;
+
+  virtual void plan(std::span<const Layer> layers) = 0;
+
+  /// Moves the range just planned to the device.
+  virtual void upload() {}
+
+  /// The plan, with predictions for this many live rows.
+  [[nodiscard]] virtual std::vector<plan::StepSummary> steps(std::int64_t rows) const = 0;
+
+  /// Dead rows may be dropped once `first_droppable` layers are done. A batch must not outlive
+  /// its back end.
+  [[nodiscard]] virtual std::unique_ptr<Batch> make_batch(int first_droppable) const = 0;
+};
+
+std::unique_ptr<Backend> make_reference_backend();
+std::unique_ptr<Backend> make_cpu_backend();
+
+/// Throws SystemError with the cause if there is no GPU to use.
+std::unique_ptr<Backend> make_cuda_backend(const EngineOptions& options, const plan::gpu::Choices& choices);
+
+/// Why make_cuda_backend would fail, if it would.
+std::optional<std::string> why_no_cuda();
+
+}  // namespace sparseline

@@ -1,0 +1,237 @@
+#include "backends/cuda/batch.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "backends/cuda/live_rows.hpp"
+#include "core/numbers.hpp"
+#include "plan/gpu/cost.hpp"
+
+namespace sparseline::cuda {
+namespace {
+
+using Steps = std::span<const LoadedStep>;
+
+bool has_loose_outputs(const LoadedStep& loaded) {
+  const auto* layer = std::get_if<gpu::StreamedStep>(&loaded.step.kernel);
+  return layer != nullptr && layer->loose_outputs > 0;
+}
+
+bool is_streamed_tiles(const LoadedStep& loaded) {
+  return std::holds_alternative<gpu::StreamedStep>(loaded.step.kernel) && !has_loose_outputs(loaded);
+}
+
+class CudaBatch final : public Batch {
+ public:
+  CudaBatch(const Model& model, int first_droppable) : model_(model), first_droppable_(first_droppable) {}
+
+  void upload(const SparseMatrix& input) override {
+    input_rows_ = static_cast<std::int32_t>(input.rows());
+    pushes_ = gpu::choose_push(model_.steps.front().step, input, model_.target);
+    live_.reserve(input_rows_);
+    stream_.upload(offsets_, input.offsets());
+    stream_.upload(indices_, input.indices());
+    stream_.upload(values_, input.values());
+    stream_.wait();
+  }
+
+  void restart() override {
+    live_.restart(input_rows_);
+    holder_ = 0;
+    left_ = model_.steps;
+    done_ = 0;
+    dying_ = true;
+  }
+
+  int advance(int end) override {
+    const std::int32_t before = live_.bound();
+    while (done_ < end) {
+      if (std::holds_alternative<gpu::OnChipStep>(left_.front().step.kernel)) {
+        run_on_chip_step(end);
+      } else {
+        run_streamed_steps(end);
+      }
+      if (done_ < end && dying_ && done_ >= first_droppable_ && !has_loose_outputs(left_.front())) live_.compact(done_);
+    }
+    if (done_ >= first_droppable_) {
+      live_.compact(done_);
+      live_.settle();
+      dying_ = live_.bound() < before - before / 4;
+    }
+    return done_;
+  }
+
+  [[nodiscard]] std::int64_t size() const override { return live_.bound(); }
+  std::vector<std::int32_t> rows() override { return live_.numbers(); }
+  std::vector<std::int32_t> lifetimes() override { return live_.lifetimes(); }
+
+  void download(std::span<float> values) override {
+    const Lines plain{spare().reserve(values.size_bytes()), model_.outputs, 0};
+    export_rows(context_, {current_, plain, live_.view()}, model_.output_slots.get());
+    stream_.copy(values.data(), plain.data, values.size_bytes());
+    stream_.wait();
+  }
+
+  [[nodiscard]] double hashing_cost() const override {
+    const gpu::Step& next = left_.front().step;
+    return gpu::merge_seconds(current_.width, size(), model_.target) * next.layers() /
+           gpu::step_cost(next, size(), model_.target).seconds;
+  }
+
+  std::vector<std::uint64_t> hashes() override {
+    stream_.clear(hashes_.reserve(size()), size());
+    hash_rows(context_, current_, live_.view(), hashes_.get());
+    return stream_.download(hashes_.get(), size());
+  }
+
+  std::vector<bool> drop_equal(std::span<const RowPair> pairs) override {
+    stream_.upload(pairs_, pairs);
+    stream_.clear(differs_.reserve(pairs.size()), pairs.size());
+    mark_equal_rows(context_, current_, live_.view(), pairs_.get(), static_cast<std::int32_t>(pairs.size()), differs_.get());
+    live_.compact(0);
+    live_.settle();
+    std::vector<bool> dropped;
+    for (const std::uint8_t differs : stream_.download(differs_.get(), pairs.size())) dropped.push_back(differs == 0);
+    return dropped;
+  }
+
+ private:
+  [[nodiscard]] SparseRows input() const { return {offsets_.get(), indices_.get(), values_.get(), model_.input_slots.get()}; }
+
+  device::Buffer<std::byte>& spare() { return buffers_[1 - holder_]; }
+
+  [[nodiscard]] int line_shift() const { return std::countr_zero<unsigned>(gpu::choose_pitch(live_.bound(), model_.target)); }
+
+  Lines lines_in(device::Buffer<std::byte>& buffer, std::int64_t rows, std::int32_t width, int shift) const {
+    return {buffer.reserve(round_up(rows, 1 << shift) * width * model_.target.element_bytes()), width, shift};
+  }
+
+  /// Calls write(transfer) to fill the spare buffer, which then holds the batch.
+  void rewrite(std::int32_t width, int shift, const auto& write) {
+    const Lines out = lines_in(spare(), live_.bound(), width, shift);
+    write(Transfer{current_, out, live_.view()});
+    current_ = out;
+    holder_ = 1 - holder_;
+    live_.gaps_closed();
+  }
+
+  void expand_input() {
+    rewrite(left_.front().step.widths.front(), 0,
+            [&](const Transfer& transfer) { expand(context_, input(), input_rows_, transfer.out); });
+  }
+
+  void run_on_chip_step(int end) {
+    const auto& [step, image] = left_.front();
+    const auto& kernel = std::get<gpu::OnChipStep>(step.kernel);
+    const int stop = kernel.is_cones() ? step.end_layer() : std::min(end, step.end_layer());
+    const bool reads_input = done_ == 0 && kernel.shape.parts == 1;
+    if (done_ == 0 && !reads_input) expand_input();
+    const OnChipCall call{kernel, image, step.first_layer, done_ - step.first_layer, stop - step.first_layer,
+                          gpu::choose_planes(kernel.shape, stop - done_, live_.bound(), model_.target),
+                          done_ >= first_droppable_, reads_input ? input() : SparseRows{}};
+    if (stop == step.end_layer()) left_ = left_.subspan(1);
+    // Plain rows let the next on-chip step read only the survivors.
+    const bool streams_next = !left_.empty() && std::holds_alternative<gpu::StreamedStep>(left_.front().step.kernel);
+    rewrite(step.widths[call.end], streams_next ? line_shift() : 0,
+            [&](const Transfer& transfer) { run_on_chip(context_, call, transfer); });
+    done_ = stop;
+  }
+
+  static LayerCall call_of(const LoadedStep& loaded) {
+    return {std::get<gpu::StreamedStep>(loaded.step.kernel), loaded.image, loaded.step.first_layer};
+  }
+
+  void run_streamed_steps(int end) {
+    const Steps candidates = left_.first(dying_ ? 0 : std::min<std::size_t>(left_.size(), end - done_));
+    const Steps tiled(candidates.begin(), std::ranges::find_if_not(candidates, is_streamed_tiles));
+    const std::int64_t slice = gpu::choose_slice_rows(current_.width, live_.bound(), model_.target);
+    const bool sliced = tiled.size() > 1 && slice < live_.bound() && live_.view().count == nullptr;
+    if (sliced) {
+      run_in_slices(tiled, slice);
+    } else {
+      run_layer(left_.front());
+    }
+    left_ = left_.subspan(sliced ? tiled.size() : 1);
+    done_ += sliced ? static_cast<int>(tiled.size()) : 1;
+  }
+
+  void run_layer(const LoadedStep& loaded) {
+    const LayerCall call = call_of(loaded);
+    const std::int32_t width = loaded.step.widths.back();
+    if (done_ == 0 && pushes_) {
+      rewrite(width, 0, [&](const Transfer& transfer) { run_pushed(context_, call, input(), transfer); });
+      return;
+    }
+    if (done_ == 0) expand_input();
+    if (current_.shift == 0 || (call.step.loose_outputs > 0 && live_.view().gapped != nullptr)) {
+      rewrite(current_.width, line_shift(), [&](const Transfer& transfer) { relayout(context_, transfer); });
+    }
+    rewrite(width, line_shift(), [&](const Transfer& transfer) {
+      if (call.step.runs > 0) run_streamed(context_, call, transfer);
+      if (std::holds_alternative<gpu::EdgeLists>(call.step.loose)) run_gathered(context_, call, transfer);
+      if (std::holds_alternative<gpu::Stages>(call.step.loose)) run_staged(context_, call, transfer);
+    });
+  }
+
+  /// Takes a slice of rows through all the steps before the next, between two buffers that fit L2.
+  void run_in_slices(Steps steps, std::int64_t slice) {
+    const int shift = line_shift();
+    slice = round_up(slice, 1 << std::max(shift, current_.shift));
+    const auto from_row = [&](Lines lines, std::int64_t row) {
+      lines.data = static_cast<std::byte*>(lines.data) + row * lines.width * model_.target.element_bytes();
+      return lines;
+    };
+    rewrite(steps.back().step.widths.back(), shift, [&](const Transfer& whole) {
+      for (std::int64_t first = 0; first < whole.live.bound; first += slice) {
+        Transfer part = whole;
+        part.live.bound = static_cast<std::int32_t>(std::min(slice, whole.live.bound - first));
+        part.live.reach += first;
+        if (part.live.gapped != nullptr) {
+          part.live.gapped += first;
+        } else {
+          part.in = from_row(part.in, first);
+        }
+        for (std::size_t i = 0; i < steps.size(); ++i) {
+          part.out = i + 1 == steps.size() ? from_row(whole.out, first)
+                                           : lines_in(slices_[i % 2], slice, steps[i].step.widths.back(), shift);
+          run_streamed(context_, call_of(steps[i]), part);
+          part.in = part.out;
+          part.live.gapped = nullptr;
+        }
+      }
+    });
+  }
+
+  const Model& model_;
+  int first_droppable_;
+  device::Stream stream_;
+  Context context_{stream_.get(), model_.target};
+  LiveRows live_{stream_, model_.target};
+
+  std::int32_t input_rows_ = 0;
+  bool pushes_ = false;
+  device::Buffer<std::int64_t> offsets_;
+  device::Buffer<std::int32_t> indices_;
+  device::Buffer<float> values_;
+
+  std::array<device::Buffer<std::byte>, 2> buffers_;
+  std::array<device::Buffer<std::byte>, 2> slices_;
+  std::size_t holder_ = 0;
+  Lines current_;
+  Steps left_;  ///< The step that holds layer done_, and those after it.
+  int done_ = 0;
+  bool dying_ = true;  ///< Whether compacting after every step is likely to pay.
+
+  device::Buffer<std::uint64_t> hashes_;
+  device::Buffer<RowPair> pairs_;
+  device::Buffer<std::uint8_t> differs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Batch> make_batch(const Model& model, int first_droppable) {
+  return std::make_unique<CudaBatch>(model, first_droppable);
+}
+
+}  // namespace sparseline::cuda

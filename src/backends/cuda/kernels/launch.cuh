@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <array>
+#include <cstdint>
+#include <type_traits>
+
+#include "backends/cuda/kernels/kernels.hpp"
+#include "device/cuda.hpp"
+
+namespace sparseline::cuda {
+
+struct Grid {
+  std::int64_t blocks;
+  int threads;
+  int shared_bytes = 0;
+  int cluster = 1;
+  bool overlaps = false;  ///< The kernel calls wait_for_previous_kernel().
+};
+
+template <class... Parameters, class... Arguments>
+void launch(const Context& context, const Grid& grid, void (*kernel)(Parameters...), const Arguments&... arguments) {
+  constexpr int kDefaultSharedBytes = 48 * 1024;
+  constexpr int kPortableCluster = 8;
+  if (grid.blocks == 0) return;
+  if (grid.shared_bytes > kDefaultSharedBytes) {
+    device::check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                       device::gpu_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)));
+  }
+  if (grid.cluster > kPortableCluster) {
+    device::check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+  }
+  std::array<cudaLaunchAttribute, 2> attributes{};
+  unsigned count = 0;
+  if (grid.cluster > 1) {
+    attributes[count].id = cudaLaunchAttributeClusterDimension;
+    attributes[count++].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+  }
+  if (grid.overlaps && context.target.limits.overlaps_launches) {
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  const cudaLaunchConfig_t config{dim3(grid.blocks), dim3(grid.threads), static_cast<std::size_t>(grid.shared_bytes),
+                                  context.stream, attributes.data(), count};
+  device::check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+/// Calls action(constant) with the first of the constants that equals `value`.
+template <auto... kValues, class Action>
+void with_constant(auto value, Action action) {
+  const bool found = ((value == kValues && (action(std::integral_constant<decltype(kValues), kValues>{}), true)) || ...);
+  if (!found) device::check(cudaErrorInvalidConfiguration);
+}
+
+/// On Hopper a kernel may start while the one before it ends. It must not touch activations first.
+__device__ inline void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+inline constexpr unsigned kAllLanes = 0xFFFFFFFFU;
+
+__device__ inline int lane_id() { return static_cast<int>(threadIdx.x % gpu::kWarp); }
+__device__ inline int warp_id() { return static_cast<int>(threadIdx.x / gpu::kWarp); }
+__device__ inline int warp_count() { return static_cast<int>(blockDim.x / gpu::kWarp); }
+__device__ inline std::int64_t thread_in_grid() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+
+__device__ inline int count_of(const Live& live) { return live.count != nullptr ? *live.count : live.bound; }
+__device__ inline int place_of(const Live& live, int row) { return live.gapped != nullptr ? live.gapped[row].place : row; }
+
+}  // namespace sparseline::cuda

@@ -1,0 +1,70 @@
+#pragma once
+
+// Kernels move activations as 32-bit words, each of which is one fp32 row or two fp16 rows.
+
+#include <cuda_fp16.h>
+
+#include <array>
+#include <cstdint>
+
+#include "backends/cuda/kernels/launch.cuh"
+#include "plan/activation.hpp"
+
+namespace sparseline::cuda {
+
+using Word = std::uint32_t;
+
+template <int kCount>
+struct alignas(kCount == 3 ? 4 : 4 * kCount) Words : std::array<Word, kCount> {};
+
+struct Fp32 {
+  using Element = float;
+  using Bits = std::uint32_t;
+  static constexpr bool kHalf = false;
+  static constexpr int kRowsPerWord = 1;
+
+  __device__ static Word pack(const std::array<float, 1>& rows) { return __float_as_uint(rows[0]); }
+  __device__ static std::array<float, 1> unpack(Word word) { return {__uint_as_float(word)}; }
+  __device__ static bool is_nonzero(Word word, int /*row*/) { return (word & 0x7FFFFFFFU) != 0; }
+};
+
+struct Fp16 {
+  using Element = __half;
+  using Bits = std::uint16_t;
+  static constexpr bool kHalf = true;
+  static constexpr int kRowsPerWord = 2;
+
+  __device__ static Word pack(const std::array<float, 2>& rows) {
+    const __half2_raw pair = __floats2half2_rn(rows[0], rows[1]);
+    return pair.x | Word{pair.y} << 16U;
+  }
+  __device__ static std::array<float, 2> unpack(Word word) {
+    return {__half2float(__ushort_as_half(word & 0xFFFFU)), __half2float(__ushort_as_half(word >> 16U))};
+  }
+  __device__ static bool is_nonzero(Word word, int row) { return (word & 0x7FFFU << (16 * row)) != 0; }
+};
+
+template <class Action>
+void with_precision(const Context& context, Action action) {
+  if (context.target.half) {
+    action(Fp16{});
+  } else {
+    action(Fp32{});
+  }
+}
+
+/// The address of an activation, as a T.
+template <class Math, class T = typename Math::Element>
+__device__ T* address(const Lines& lines, std::int64_t row, std::int64_t slot) {
+  return reinterpret_cast<T*>(static_cast<typename Math::Element*>(lines.data) + lines.index(row, slot));
+}
+
+/// NaN stays NaN.
+__device__ inline float activate(float sum, float bias, const plan::Activation& activation) {
+  if (sum != 0 || activation.bias_always) sum += bias;
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(sum) : "f"(activation.low));
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(sum) : "f"(activation.high));
+  return sum;
+}
+
+}  // namespace sparseline::cuda

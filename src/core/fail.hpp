@@ -1,0 +1,26 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "sparseline/error.hpp"
+
+namespace sparseline {
+
+template <class Kind = InputError, class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
+  throw Kind(fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// Runs `action`, and says where any input error that it throws was found.
+template <class Action>
+auto within(std::string_view place, Action action) {
+  try {
+    return action();
+  } catch (const InputError& error) {
+    fail("{}: {}", place, error.what());
+  }
+}
+
+}  // namespace sparseline

@@ -1,0 +1,111 @@
+#include "core/matrix_tools.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/fail.hpp"
+#include "core/numbers.hpp"
+#include "core/parallel.hpp"
+
+namespace sparseline {
+namespace {
+
+/// A counting sort by row. `for_each` passes every entry to its argument, and is called twice.
+template <class ForEach>
+SparseMatrix sort_into_rows(std::int64_t rows, std::int64_t columns, ForEach for_each) {
+  check_shape(rows, columns);
+  std::vector<std::int64_t> offsets(rows + 2);
+  for_each([&](const Entry& entry) { ++offsets[entry.row + 2]; });
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  std::vector<std::int32_t> indices(offsets.back());
+  std::vector<float> values(offsets.back());
+  for_each([&](const Entry& entry) {
+    const std::int64_t at = offsets[entry.row + 1]++;
+    indices[at] = entry.column;
+    values[at] = entry.value;
+  });
+  offsets.pop_back();
+  return {columns, std::move(offsets), std::move(indices), std::move(values)};
+}
+
+}  // namespace
+
+void check_shape(std::int64_t rows, std::int64_t columns) {
+  if (rows < 0 || columns < 0 || rows > kMaxRows || columns > kMaxWidth) {
+    fail("a {} x {} matrix is outside the limit of {} rows and {} columns", rows, columns, kMaxRows,
+         kMaxWidth);
+  }
+}
+
+SparseMatrix from_entries(std::int64_t rows, std::int64_t columns,
+                          std::vector<std::vector<Entry>> pieces) {
+  return sort_into_rows(rows, columns, [&](auto visit) {
+    for (const auto& piece : pieces) std::ranges::for_each(piece, visit);
+  });
+}
+
+SparseMatrix transposed(const SparseMatrix& matrix) {
+  return sort_into_rows(matrix.columns(), matrix.rows(), [&](auto visit) {
+    for (std::int32_t row = 0; row < matrix.rows(); ++row) {
+      const auto indices = matrix.indices(row);
+      const auto values = matrix.values(row);
+      for (std::size_t i = 0; i < indices.size(); ++i) visit(Entry{indices[i], row, values[i]});
+    }
+  });
+}
+
+SparseMatrix build_rows(std::int64_t rows, std::int64_t columns,
+                        const std::function<void(std::int64_t, RowBuilder&)>& fill) {
+  check_shape(rows, columns);
+  constexpr std::int64_t kGrain = 128;
+  std::vector<RowBuilder> pieces(ceil_div(rows, kGrain));
+  std::vector<std::int64_t> offsets(rows + 1);
+  parallel_ranges(rows, kGrain, [&](std::int64_t begin, std::int64_t end) {
+    RowBuilder piece;
+    for (std::int64_t row = begin; row < end; ++row) {
+      const auto before = std::ssize(piece.values);
+      fill(row, piece);
+      offsets[row + 1] = std::ssize(piece.values) - before;
+    }
+    pieces[begin / kGrain] = std::move(piece);
+  });
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  RowBuilder all;
+  all.indices.reserve(offsets.back());
+  all.values.reserve(offsets.back());
+  for (RowBuilder& piece : pieces) {
+    all.indices.insert(all.indices.end(), piece.indices.begin(), piece.indices.end());
+    all.values.insert(all.values.end(), piece.values.begin(), piece.values.end());
+    piece = {};
+  }
+  return {columns, std::move(offsets), std::move(all.indices), std::move(all.values)};
+}
+
+SparseMatrix first_rows(const SparseMatrix& matrix, std::int64_t count) {
+  const std::int64_t entries = matrix.offsets()[count];
+  return SparseMatrix::view(matrix.columns(), matrix.offsets().first(count + 1),
+                            matrix.indices().first(entries), matrix.values().first(entries),
+                            std::make_shared<SparseMatrix>(matrix));
+}
+
+SparseMatrix select_rows(const SparseMatrix& matrix, std::span<const std::int64_t> rows) {
+  return build_rows(std::ssize(rows), matrix.columns(), [&](std::int64_t i, RowBuilder& builder) {
+    const auto indices = matrix.indices(rows[i]);
+    const auto values = matrix.values(rows[i]);
+    for (std::size_t k = 0; k < indices.size(); ++k) builder.add(indices[k], values[k]);
+  });
+}
+
+std::vector<float> to_dense(const SparseMatrix& matrix) {
+  std::vector<float> dense(matrix.rows() * matrix.columns());
+  for (std::int64_t row = 0; row < matrix.rows(); ++row) {
+    const auto indices = matrix.indices(row);
+    const auto values = matrix.values(row);
+    for (std::size_t i = 0; i < indices.size(); ++i) {
+      dense[row * matrix.columns() + indices[i]] = values[i];
+    }
+  }
+  return dense;
+}
+
+}  // namespace sparseline

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "sparseline/matrix.hpp"
+
+namespace sparseline {
+
+/// Throws if a shape is negative or beyond the limits.
+void check_shape(std::int64_t rows, std::int64_t columns);
+
+struct Entry {
+  std::int32_t row;
+  std::int32_t column;
+  float value;
+};
+
+/// Entries come in pieces, as parallel readers leave them. They must lie inside the shape.
+SparseMatrix from_entries(std::int64_t rows, std::int64_t columns,
+                          std::vector<std::vector<Entry>> pieces);
+
+struct RowBuilder {
+  std::vector<std::int32_t> indices;
+  std::vector<float> values;
+
+  void add(std::int32_t column, float value) {
+    if (value == 0) return;
+    indices.push_back(column);
+    values.push_back(value);
+  }
+};
+
+/// Calls fill(row, builder) for every row, in parallel. It is fastest if columns ascend.
+SparseMatrix build_rows(std::int64_t rows, std::int64_t columns,
+                        const std::function<void(std::int64_t, RowBuilder&)>& fill);
+
+SparseMatrix transposed(const SparseMatrix& matrix);
+
+SparseMatrix first_rows(const SparseMatrix& matrix, std::int64_t count);
+
+SparseMatrix select_rows(const SparseMatrix& matrix, std::span<const std::int64_t> rows);
+
+std::vector<float> to_dense(const SparseMatrix& matrix);
+
+}  // namespace sparseline

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "sparseline/network.hpp"
+
+namespace sparseline {
+
+inline float bias_of(const Layer& layer, std::int64_t output) {
+  if (layer.bias.empty()) return 0;
+  return layer.bias[layer.bias.size() == 1 ? 0 : output];
+}
+
+/// An output's value, given its weighted sum. NaN stays NaN.
+inline double activate(const Layer& layer, std::int64_t output, double sum) {
+  if (sum != 0 || layer.bias_rule == BiasRule::always) sum += bias_of(layer, output);
+  return std::clamp<double>(sum, layer.clamp.low, layer.clamp.high);
+}
+
+/// The fewest layers after which a row of zeros stays zero to the last layer, and can be dropped.
+int first_droppable(const Network& network);
+
+void apply_ending(Ending ending, std::span<float> row);
+
+inline constexpr int kChallengeLayers = 1920;
+inline constexpr int kChallengeRows = 60000;
+inline constexpr float kChallengeCap = 32;
+
+/// The challenge's bias at one of its four widths.
+std::optional<float> challenge_bias(std::int64_t neurons);
+
+inline Layer challenge_layer(SparseMatrix weights, float bias) {
+  return {std::move(weights), {bias}, BiasRule::where_nonzero, {0, kChallengeCap}};
+}
+
+}  // namespace sparseline

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace sparseline::device {
+
+/// Throws SystemError unless `status` is success.
+void check(cudaError_t status);
+
+/// Why there is no GPU of compute capability 8.0 or more, if there is none.
+std::optional<std::string> why_no_gpu();
+
+std::string gpu_name();
+int gpu_attribute(cudaDeviceAttr attribute);
+std::size_t free_gpu_bytes();
+
+using Memory = std::unique_ptr<void, cudaError_t (*)(void*)>;
+
+/// Throws SystemError, with the sizes, if the device is short of memory.
+Memory allocate(std::size_t bytes);
+Memory allocate_pinned(std::size_t bytes);
+
+/// An array in the device's memory, which only grows.
+template <class T>
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(std::size_t count) { reserve(count); }
+
+  /// Growing loses the contents.
+  T* reserve(std::size_t count) {
+    if (count > capacity_) {
+      capacity_ = 0;
+      memory_.reset();
+      memory_ = allocate(count * sizeof(T));
+      capacity_ = count;
+    }
+    return get();
+  }
+
+  [[nodiscard]] T* get() const { return static_cast<T*>(memory_.get()); }
+
+ private:
+  Memory memory_{nullptr, cudaFree};
+  std::size_t capacity_ = 0;
+};
+
+class Stream {
+ public:
+  Stream();
+
+  [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
+
+  void wait() const { check(cudaStreamSynchronize(get())); }
+
+  /// In either direction. Pageable host memory may be reused as soon as this returns.
+  void copy(void* to, const void* from, std::size_t bytes) const;
+
+  template <class T>
+  void upload(Buffer<T>& to, std::span<const std::type_identity_t<T>> values) const {
+    copy(to.reserve(values.size()), values.data(), values.size_bytes());
+  }
+
+  template <class T>
+  [[nodiscard]] std::vector<T> download(const T* from, std::size_t count) const {
+    std::vector<T> values(count);
+    copy(values.data(), from, count * sizeof(T));
+    wait();
+    return values;
+  }
+
+  template <class T>
+  void clear(T* values, std::size_t count) const {
+    if (count > 0) check(cudaMemsetAsync(values, 0, count * sizeof(T), get()));
+  }
+
+ private:
+  std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> stream_{nullptr, cudaStreamDestroy};
+};
+
+}  // namespace sparseline::device

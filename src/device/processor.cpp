@@ -1,0 +1,26 @@
+#include "device/processor.hpp"
+
+#include <fstream>
+#include <optional>
+
+namespace sparseline::device {
+namespace {
+
+std::optional<std::string> proc_entry(const char* file, std::string_view key) {
+  std::ifstream entries(file);
+  for (std::string line; std::getline(entries, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with(key) && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string processor_name() { return proc_entry("/proc/cpuinfo", "model name").value_or("CPU"); }
+
+double processor_clock() { return 1e6 * std::stod(proc_entry("/proc/cpuinfo", "cpu MHz").value_or("3000")); }
+
+double available_memory() { return 1024 * std::stod(proc_entry("/proc/meminfo", "MemAvailable").value_or("inf")); }
+
+}  // namespace sparseline::device

@@ -1,0 +1,54 @@
+#include "engine/duplicates.hpp"
+
+#include <algorithm>
+
+namespace sparseline {
+namespace {
+
+/// The share of a run that searches may waste.
+constexpr double kAllowance = 0.02;
+
+/// Pairs each row with the first that has its hash.
+std::vector<RowPair> candidates(const std::vector<std::uint64_t>& hashes) {
+  std::vector<std::int32_t> table(2 * hashes.size() + 1, -1);
+  std::vector<RowPair> pairs;
+  for (std::int32_t row = 0; row < std::ssize(hashes); ++row) {
+    std::size_t at = hashes[row] % table.size();
+    while (table[at] >= 0 && hashes[table[at]] != hashes[row]) at = (at + 1) % table.size();
+    if (table[at] < 0) {
+      table[at] = row;
+    } else {
+      pairs.push_back({row, table[at]});
+    }
+  }
+  return pairs;
+}
+
+}  // namespace
+
+void Duplicates::consider(Batch& batch, std::int64_t rows_before, std::int64_t row_layers, int layers_left) {
+  const auto rows = static_cast<double>(batch.size());
+  // While most rows are dying, waiting is the cheaper way to be rid of them.
+  if (rows < 2 || layers_left == 0 || 2 * batch.size() < rows_before) return;
+  const double cost = batch.hashing_cost() * rows;
+  if (wasted_ + cost > kAllowance * (static_cast<double>(row_layers) + rows * layers_left)) return;
+  merge(batch);
+  if ((rows - static_cast<double>(batch.size())) * layers_left < cost) wasted_ += cost;
+}
+
+void Duplicates::merge(Batch& batch) {
+  const auto pairs = candidates(batch.hashes());
+  if (pairs.empty()) return;
+  const auto numbers = batch.rows();
+  const auto dropped = batch.drop_equal(pairs);
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    if (dropped[i]) merged_.push_back({numbers[pairs[i].row], numbers[pairs[i].twin]});
+  }
+}
+
+void Duplicates::spread(std::vector<std::int32_t>& by_row) const {
+  // Latest first, because a twin may itself have been merged since.
+  std::for_each(merged_.rbegin(), merged_.rend(), [&](RowPair pair) { by_row[pair.row] = by_row[pair.twin]; });
+}
+
+}  // namespace sparseline

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "backends/backend.hpp"
+
+namespace sparseline {
+
+/// Drops rows of a batch that have the same bits as another, and remembers whose result they take.
+class Duplicates {
+ public:
+  /// Searches if that is likely to pay. `rows_before` were live at the last call, `row_layers` have
+  /// been computed so far, and `layers_left` are to come.
+  void consider(Batch& batch, std::int64_t rows_before, std::int64_t row_layers, int layers_left);
+
+  /// Gives each dropped row the entry of the row that stands for it. Both count input rows.
+  void spread(std::vector<std::int32_t>& by_row) const;
+
+  [[nodiscard]] std::int64_t count() const { return std::ssize(merged_); }
+
+ private:
+  void merge(Batch& batch);
+
+  std::vector<RowPair> merged_;
+  double wasted_ = 0;  ///< The cost of the searches that did not pay, in row-layers.
+};
+
+}  // namespace sparseline

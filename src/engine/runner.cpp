@@ -1,0 +1,125 @@
+#include "engine/runner.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/fail.hpp"
+#include "core/meaning.hpp"
+#include "core/parallel.hpp"
+#include "measure/timer.hpp"
+#include "plan/planner.hpp"
+
+namespace sparseline {
+namespace {
+
+/// Rows die early or not at all, so each leg is as long as all before it. A run of L layers then
+/// asks the device for its number of live rows only log2(L) times.
+constexpr int kFirstLeg = 4;
+
+std::unique_ptr<Backend> make_backend(const EngineOptions& options, const plan::gpu::Choices& choices) {
+  if (options.device == Device::cuda) return make_cuda_backend(options, choices);
+  if (options.precision == Precision::fp16) fail("fp16 runs only on the device cuda");
+  return options.device == Device::cpu ? make_cpu_backend() : make_reference_backend();
+}
+
+}  // namespace
+
+Device choose_device(const Network& network, const EngineOptions& options) {
+  if (options.device != Device::automatic) return options.device;
+  if (options.precision == Precision::fp16) return Device::cuda;
+  // Starting a GPU takes about as long as a core needs for this many products.
+  constexpr double kStartUpProducts = 1e10;
+  const double products = static_cast<double>(network.edges()) * static_cast<double>(options.rows);
+  return products > kStartUpProducts * thread_count() && !why_no_cuda() ? Device::cuda : Device::cpu;
+}
+
+Runner::Runner(const Network& network, const EngineOptions& options, const plan::gpu::Choices& choices)
+    : options_(options),
+      layers_(static_cast<int>(network.layers().size())),
+      first_droppable_(first_droppable(network)),
+      inputs_(network.inputs()),
+      outputs_(network.outputs()),
+      ending_(network.ending()) {
+  if (options.threads < 0 || options.rows < 0) fail("threads and rows cannot be negative");
+  const ThreadLimit limit(options.threads);
+  options_.device = choose_device(network, options);
+  weight_seconds_ = measure::seconds([&] { backend_ = make_backend(options_, choices); });
+  load(network);
+  batch_ = backend_->make_batch(first_droppable_);
+  device_name_ = backend_->device_name();
+}
+
+void Runner::load(const Network& network) {
+  for (const auto layers : plan::ranges_of(network)) {
+    plan_seconds_ += measure::seconds([&] { backend_->plan(layers); });
+    weight_seconds_ += measure::seconds([&] { backend_->upload(); });
+  }
+}
+
+void Runner::upload(const SparseMatrix& input) {
+  if (input.columns() != inputs_) {
+    fail("the input has {} columns, but the network has {} inputs", input.columns(), inputs_);
+  }
+  rows_ = input.rows();
+  input_seconds_ = measure::seconds([&] { batch_->upload(input); });
+}
+
+const std::vector<std::int64_t>& Runner::infer() {
+  const ThreadLimit limit(options_.threads);
+  batch_->restart();
+  duplicates_ = {};
+  legs_.clear();
+  std::int64_t row_layers = 0;
+  for (int done = 0; done < layers_ && batch_->size() > 0; done = legs_.back().end_layer) {
+    Leg& leg = legs_.emplace_back(Leg{done, done, batch_->size(), 0});
+    leg.seconds = measure::seconds([&] {
+      leg.end_layer = batch_->advance(std::min(layers_, std::max(kFirstLeg, 2 * done)));
+      row_layers += leg.rows * (leg.end_layer - done);
+      if (options_.merge_duplicates) duplicates_.consider(*batch_, leg.rows, row_layers, layers_ - leg.end_layer);
+    });
+  }
+  collect_categories();
+  return categories_;
+}
+
+void Runner::collect_categories() {
+  place_of_.assign(rows_, -1);
+  std::int32_t place = 0;
+  for (const std::int32_t row : batch_->rows()) place_of_[row] = place++;
+  duplicates_.spread(place_of_);
+  categories_.clear();
+  // A sigmoid or a softmax makes something of a row of zeros.
+  const bool all = ending_ != Ending::none;
+  for (std::int64_t row = 0; row < rows_; ++row) {
+    if (all || place_of_[row] >= 0) categories_.push_back(row);
+  }
+}
+
+Result Runner::result() {
+  const ThreadLimit limit(options_.threads);
+  std::vector<float> by_place(batch_->size() * outputs_);
+  if (!by_place.empty()) batch_->download(by_place);
+  Result result{categories_, std::vector<float>(categories_.size() * outputs_)};
+  parallel_ranges(std::ssize(categories_), 1 + (1 << 16) / outputs_, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      const auto row = std::span(result.values).subspan(i * outputs_, outputs_);
+      const std::int32_t place = place_of_[categories_[i]];
+      if (place >= 0) std::copy_n(&by_place[place * outputs_], outputs_, row.begin());
+      apply_ending(ending_, row);
+    }
+  });
+  return result;
+}
+
+std::vector<std::int64_t> Runner::live_rows() {
+  auto lifetimes = batch_->lifetimes();
+  duplicates_.spread(lifetimes);
+  std::vector<std::int64_t> live(layers_);
+  for (const std::int32_t lifetime : lifetimes) {
+    ++live[std::min(layers_ - 1, std::max(lifetime, first_droppable_ - 1))];
+  }
+  std::partial_sum(live.rbegin(), live.rend(), live.rbegin());
+  return live;
+}
+
+}  // namespace sparseline

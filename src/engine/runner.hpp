@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "backends/backend.hpp"
+#include "engine/duplicates.hpp"
+#include "sparseline/engine.hpp"
+
+namespace sparseline {
+
+/// A stretch of layers that the device runs without a word from the host.
+struct Leg {
+  int first_layer;
+  int end_layer;
+  std::int64_t rows;  ///< In the batch at its start.
+  double seconds;
+};
+
+/// The engine with its stages apart, so that each can be timed.
+class Runner {
+ public:
+  /// Plans the network and uploads it.
+  Runner(const Network& network, const EngineOptions& options, const plan::gpu::Choices& choices = {});
+
+  void upload(const SparseMatrix& input);
+
+  /// Runs the uploaded input from the start, until its categories are on the host.
+  const std::vector<std::int64_t>& infer();
+
+  /// The categories of the last inference, with their values.
+  Result result();
+
+  /// The rows that entered each layer alive. A merged row counts as itself.
+  std::vector<std::int64_t> live_rows();
+
+  void set_merge_duplicates(bool merge) { options_.merge_duplicates = merge; }
+
+  [[nodiscard]] const EngineOptions& options() const { return options_; }
+  [[nodiscard]] const Backend& backend() const { return *backend_; }
+  [[nodiscard]] const std::string& device_name() const { return device_name_; }
+  [[nodiscard]] const std::vector<Leg>& legs() const { return legs_; }
+  [[nodiscard]] std::int64_t merged_rows() const { return duplicates_.count(); }
+  [[nodiscard]] double plan_seconds() const { return plan_seconds_; }
+
+  /// For the weights and the latest input.
+  [[nodiscard]] double upload_seconds() const { return weight_seconds_ + input_seconds_; }
+
+ private:
+  void load(const Network& network);
+  void collect_categories();
+
+  EngineOptions options_;
+  int layers_;
+  int first_droppable_;
+  std::int64_t inputs_;
+  std::int64_t outputs_;
+  Ending ending_;
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Batch> batch_;
+  std::string device_name_;
+  double plan_seconds_ = 0;
+  double weight_seconds_ = 0;
+  double input_seconds_ = 0;
+
+  std::int64_t rows_ = 0;
+  Duplicates duplicates_;
+  std::vector<Leg> legs_;
+  std::vector<std::int32_t> place_of_;  ///< Per input row: its place in the batch, or -1.
+  std::vector<std::int64_t> categories_;
+};
+
+/// Replaces Device::automatic with the device that is likely to finish first.
+Device choose_device(const Network& network, const EngineOptions& options);
+
+}  // namespace sparseline

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "sparseline/io.hpp"
+
+namespace sparseline::io {
+
+/// Reads the files `n{N}-l{k}` of a folder or archive as layers with the challenge's activation.
+std::vector<Layer> read_layer_files(const std::filesystem::path& path, const ReadOptions& options);
+
+/// Writes a new folder of such files. They hold the weights only.
+void write_layer_files(const std::filesystem::path& folder, const Network& network);
+
+}  // namespace sparseline::io

@@ -1,0 +1,151 @@
+#include "io/npy.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <regex>
+#include <utility>
+
+#include "core/fail.hpp"
+#include "core/matrix_tools.hpp"
+#include "core/numbers.hpp"
+#include "io/fields.hpp"
+
+namespace sparseline::io {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "binary files are read as they lie");
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::size_t kLongestHeader = 4096;
+
+std::string read_exactly(Reader& reader, std::size_t count) {
+  std::string bytes;
+  reader.append(bytes, count);
+  if (bytes.size() < count) fail("{}: the array is cut off", reader.name());
+  return bytes;
+}
+
+/// Reads in pieces, so that a header which promises too much costs no memory.
+template <class Stored, class T>
+std::vector<T> convert(Reader& reader, std::int64_t count) {
+  constexpr std::int64_t kPiece = 1 << 18;
+  std::vector<T> values;
+  while (std::ssize(values) < count) {
+    const std::int64_t done = std::ssize(values);
+    const std::int64_t piece = std::min(kPiece, count - done);
+    const std::string bytes = read_exactly(reader, piece * sizeof(Stored));
+    if (std::cmp_greater(done + piece, values.capacity())) {
+      values.reserve(std::min(count, 16 * (done + piece)));
+    }
+    values.resize(done + piece);
+    for (std::int64_t i = 0; i < piece; ++i) {
+      Stored stored;
+      std::memcpy(&stored, &bytes[i * sizeof(Stored)], sizeof(Stored));
+      values[done + i] = static_cast<T>(stored);
+      if constexpr (std::is_integral_v<T> && std::is_integral_v<Stored>) {
+        if (!std::in_range<T>(stored)) fail("{}: index {} is too large", reader.name(), stored);
+      }
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+bool is_npy(Reader& reader) { return reader.peek(kMagic.size()) == kMagic; }
+
+NpyHeader read_npy_header(Reader& reader) {
+  if (!is_npy(reader)) fail("{}: is not a NumPy array", reader.name());
+  const char version = read_exactly(reader, kMagic.size() + 2)[kMagic.size()];
+  const std::string size_bytes = read_exactly(reader, version == 1 ? 2 : 4);
+  std::uint32_t size = 0;
+  std::memcpy(&size, size_bytes.data(), size_bytes.size());
+  if (size > kLongestHeader) fail("{}: the array's header is too long", reader.name());
+  const std::string text = read_exactly(reader, size);
+  const auto find = [&](const char* pattern) {
+    std::smatch match;
+    if (!std::regex_search(text, match, std::regex(pattern))) {
+      fail("{}: the header does not describe a plain array", reader.name());
+    }
+    return match[1].str();
+  };
+  NpyHeader header{.type = find(R"('descr': *'([^']*)')"),
+                   .column_major = find(R"('fortran_order': *(True|False))") == "True",
+                   .shape = {}};
+  const std::string shape = find(R"('shape': *\(([0-9, ]*)\))");
+  Fields sizes;
+  split(shape, ',', sizes);
+  for (const auto field : sizes) {
+    header.shape.push_back(within(reader.name(), [&] { return to_integer(field); }));
+  }
+  return header;
+}
+
+template <class T>
+std::vector<T> read_npy_values(Reader& reader, const NpyHeader& header) {
+  std::int64_t count = 1;
+  for (const std::int64_t size : header.shape) {
+    if (__builtin_mul_overflow(count, size, &count)) fail("{}: the array is too large", reader.name());
+  }
+  const std::string& type = header.type;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (type == "<f4") return convert<float, T>(reader, count);
+    if (type == "<f8") return convert<double, T>(reader, count);
+  }
+  if (type == "|b1" || type == "|u1") return convert<std::uint8_t, T>(reader, count);
+  if (type == "|i1") return convert<std::int8_t, T>(reader, count);
+  if (type == "<i2") return convert<std::int16_t, T>(reader, count);
+  if (type == "<u2") return convert<std::uint16_t, T>(reader, count);
+  if (type == "<i4") return convert<std::int32_t, T>(reader, count);
+  if (type == "<u4") return convert<std::uint32_t, T>(reader, count);
+  if (type == "<i8") return convert<std::int64_t, T>(reader, count);
+  if (type == "<u8") return convert<std::uint64_t, T>(reader, count);
+  fail("{}: arrays of type {} are not supported; save it as {}", reader.name(), shown(type),
+       std::is_floating_point_v<T> ? "float32" : "int64");
+}
+
+template std::vector<float> read_npy_values(Reader&, const NpyHeader&);
+template std::vector<std::int32_t> read_npy_values(Reader&, const NpyHeader&);
+template std::vector<std::int64_t> read_npy_values(Reader&, const NpyHeader&);
+
+SparseMatrix read_npy(Reader& reader) {
+  const NpyHeader header = read_npy_header(reader);
+  if (header.shape.empty() || header.shape.size() > 2) {
+    fail("{}: the array has {} dimensions, but a matrix is needed", reader.name(),
+         header.shape.size());
+  }
+  const std::int64_t rows = header.shape.size() == 2 ? header.shape.front() : 1;
+  const std::int64_t columns = header.shape.back();
+  within(reader.name(), [&] { check_shape(rows, columns); });
+  const auto values = read_npy_values<float>(reader, header);
+  return build_rows(rows, columns, [&](std::int64_t row, RowBuilder& builder) {
+    for (std::int32_t column = 0; column < columns; ++column) {
+      builder.add(column, values[header.column_major ? column * rows + row : row * columns + column]);
+    }
+  });
+}
+
+std::string npy_header(std::string_view type, const std::vector<std::int64_t>& shape) {
+  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 type, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+  // The values start at a multiple of 64 bytes.
+  const std::size_t prefix = kMagic.size() + 4;
+  text.resize(round_up(prefix + text.size() + 1, 64) - prefix - 1, ' ');
+  text += '\n';
+  return std::string(kMagic) + '\1' + '\0' + static_cast<char>(text.size() % 256) +
+         static_cast<char>(text.size() / 256) + text;
+}
+
+void write_npy(OutputFile& file, const SparseMatrix& matrix) {
+  file.write(npy_header("<f4", {matrix.rows(), matrix.columns()}));
+  std::vector<float> dense(matrix.columns());
+  for (std::int64_t row = 0; row < matrix.rows(); ++row) {
+    std::ranges::fill(dense, 0.0F);
+    const auto indices = matrix.indices(row);
+    for (std::size_t i = 0; i < indices.size(); ++i) dense[indices[i]] = matrix.values(row)[i];
+    file.write_array<float>(dense);
+  }
+}
+
+}  // namespace sparseline::io

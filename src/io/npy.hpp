@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "io/output_file.hpp"
+#include "io/reader.hpp"
+#include "sparseline/matrix.hpp"
+
+namespace sparseline::io {
+
+/// The start of a NumPy array file.
+struct NpyHeader {
+  std::string type;  ///< Such as "<f4".
+  bool column_major = false;
+  std::vector<std::int64_t> shape;
+};
+
+bool is_npy(Reader& reader);
+
+NpyHeader read_npy_header(Reader& reader);
+
+/// Reads the numbers that follow the header, converted to T: float, int32_t or int64_t.
+template <class T>
+std::vector<T> read_npy_values(Reader& reader, const NpyHeader& header);
+
+/// Reads a two-dimensional array, or a one-dimensional one as a single row.
+SparseMatrix read_npy(Reader& reader);
+
+/// Writes a dense float32 array.
+void write_npy(OutputFile& file, const SparseMatrix& matrix);
+
+/// Reads what scipy.sparse.save_npz writes, starting at the archive's first member.
+SparseMatrix read_npz(Reader& reader);
+
+/// Writes what scipy.sparse.load_npz reads, without compression.
+void write_npz(OutputFile& file, const SparseMatrix& matrix);
+
+/// The bytes that stand before an array's values.
+std::string npy_header(std::string_view type, const std::vector<std::int64_t>& shape);
+
+}  // namespace sparseline::io

@@ -1,0 +1,77 @@
+#include "io/output_file.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <system_error>
+#include <utility>
+
+#include "core/fail.hpp"
+
+namespace sparseline::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A hidden name, which no reader takes for a layer.
+fs::path temporary_beside(const fs::path& target) {
+  static std::atomic<int> serial = 0;
+  return target.parent_path() / fmt::format(".sparseline-{}-{}.partial", getpid(), serial++);
+}
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+OutputFile::OutputFile(fs::path target) : target_(std::move(target)) {
+  if (fs::is_directory(target_)) fail("{}: is a folder, but a file is needed", target_.string());
+  // A pipe or a device such as /dev/stdout is written in place; a rename would replace it.
+  if (!fs::is_other(target_)) {
+    resolved_ = fs::weakly_canonical(target_);
+    temporary_ = temporary_beside(resolved_);
+  }
+  file_ = std::fopen((temporary_.empty() ? target_ : temporary_).c_str(), "wb");
+  if (file_ == nullptr) fail("{}: cannot be written: {}", target_.string(), last_error());
+}
+
+OutputFile::~OutputFile() {
+  if (file_ != nullptr) std::fclose(file_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void OutputFile::write(std::string_view bytes) {
+  if (bytes.empty()) return;
+  if (std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) fail_writing();
+}
+
+void OutputFile::commit() {
+  if (std::fclose(std::exchange(file_, nullptr)) != 0) fail_writing();
+  if (temporary_.empty()) return;
+  if (std::rename(temporary_.c_str(), resolved_.c_str()) != 0) fail_writing();
+  temporary_.clear();
+}
+
+void OutputFile::fail_writing() const {
+  fail<SystemError>("{}: writing failed: {}", target_.string(), last_error());
+}
+
+OutputFolder::OutputFolder(const fs::path& target)
+    : target_(fs::weakly_canonical(fs::absolute(target) / "")) {
+  if (!target_.has_filename()) target_ = target_.parent_path();
+  if (fs::exists(target_) && !(fs::is_directory(target_) && fs::is_empty(target_))) {
+    fail("{}: already exists; name a new or empty folder", target.string());
+  }
+  temporary_ = temporary_beside(target_);
+  std::error_code error;
+  fs::create_directories(temporary_, error);
+  if (error) fail("{}: cannot be written: {}", target.string(), error.message());
+}
+
+OutputFolder::~OutputFolder() {
+  std::error_code ignored;
+  fs::remove_all(temporary_, ignored);
+}
+
+void OutputFolder::commit() { fs::rename(temporary_, target_); }
+
+}  // namespace sparseline::io

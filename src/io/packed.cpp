@@ -1,0 +1,151 @@
+#include "io/packed.hpp"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/fail.hpp"
+#include "core/parallel.hpp"
+#include "io/fields.hpp"
+#include "io/reader.hpp"
+#include "io/safetensors.hpp"
+
+namespace sparseline {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(BiasRule, {{BiasRule::always, "always"},
+                                        {BiasRule::where_nonzero, "where_nonzero"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Ending, {{Ending::none, "none"},
+                                      {Ending::sigmoid, "sigmoid"},
+                                      {Ending::softmax, "softmax"}})
+
+namespace io {
+namespace {
+
+using nlohmann::json;
+
+constexpr const char* kFormat = "sparseline-network";
+constexpr const char* kVersion = "1";
+
+template <class T>
+constexpr const char* kTypeName = std::is_floating_point_v<T> ? "F32" : (sizeof(T) == 8 ? "I64" : "I32");
+
+/// XXH3 of each array in turn, seeded with the hash so far.
+template <class... Spans>
+std::string checksum(Spans... arrays) {
+  std::uint64_t hash = 0;
+  ((hash = XXH3_64bits_withSeed(arrays.data(), arrays.size_bytes(), hash)), ...);
+  return fmt::format("{:016x}", hash);
+}
+
+std::string tensor_name(std::int64_t layer, std::string_view part) {
+  return fmt::format("layers.{}.{}", layer, part);
+}
+
+template <class T>
+Tensor as_tensor(std::span<const T> values) {
+  return {kTypeName<T>, {std::ssize(values)}, std::as_bytes(values)};
+}
+
+template <class T>
+std::span<const T> find_array(const Safetensors& file, const std::string& name) {
+  const auto found = file.tensors.find(name);
+  if (found == file.tensors.end()) fail("tensor {} is missing", name);
+  const auto& [type, shape, bytes] = found->second;
+  const std::span values(reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T));
+  if (type != kTypeName<T> || shape != std::vector<std::int64_t>{std::ssize(values)} ||
+      values.size_bytes() != bytes.size() ||
+      reinterpret_cast<std::uintptr_t>(bytes.data()) % alignof(T) != 0) {
+    fail("tensor {} is not an aligned vector of {}", name, kTypeName<T>);
+  }
+  return values;
+}
+
+Layer read_layer(const Safetensors& file, std::int64_t number, const json& description) {
+  const auto offsets = find_array<std::int64_t>(file, tensor_name(number, "offsets"));
+  const auto indices = find_array<std::int32_t>(file, tensor_name(number, "indices"));
+  const auto values = find_array<float>(file, tensor_name(number, "values"));
+  const auto bias = find_array<float>(file, tensor_name(number, "bias"));
+  if (description.at("checksum") != checksum(offsets, indices, values, bias)) {
+    fail("layer {} is damaged: its checksum does not match", number + 1);
+  }
+  const Clamp open;
+  return {SparseMatrix::view(description.at("outputs"), offsets, indices, values, file.mapping),
+          {bias.begin(), bias.end()},
+          description.at("bias_rule"),
+          {description.value("low", open.low), description.value("high", open.high)}};
+}
+
+Network read_contents(Safetensors file, std::optional<int> wanted) {
+  if (file.metadata["format"] != kFormat) {
+    fail("is not a packed network; `sparseline convert` writes those");
+  }
+  if (file.metadata["version"] != kVersion) {
+    fail("has format version {}, and this Sparseline reads only version {}",
+         shown(file.metadata["version"]), kVersion);
+  }
+  const std::string& text = file.metadata["network"];
+  if (file.metadata["checksum"] != checksum(std::span(text))) {
+    fail("the header is damaged: its checksum does not match");
+  }
+  try {
+    const json description = json::parse(text);
+    const json& all = description.at("layers");
+    const auto count = static_cast<int>(all.size());
+    if (wanted > count) fail("has {} layers, but {} were asked for", count, wanted.value_or(0));
+    std::vector<Layer> layers(wanted.value_or(count));
+    parallel_for(std::ssize(layers), [&](std::int64_t i) { layers[i] = read_layer(file, i, all.at(i)); });
+    const bool whole = std::ssize(layers) == count;
+    return Network(std::move(layers), whole ? description.at("ending").get<Ending>() : Ending::none);
+  } catch (const json::exception&) {
+    fail("the description of the layers is damaged");
+  }
+}
+
+json describe(const Layer& layer) {
+  const SparseMatrix& weights = layer.weights;
+  json description{{"outputs", weights.columns()},
+                   {"bias_rule", layer.bias_rule},
+                   {"checksum", checksum(weights.offsets(), weights.indices(), weights.values(),
+                                         std::span(layer.bias))}};
+  if (std::isfinite(layer.clamp.low)) description["low"] = layer.clamp.low;
+  if (std::isfinite(layer.clamp.high)) description["high"] = layer.clamp.high;
+  return description;
+}
+
+}  // namespace
+
+bool has_packed_extension(const std::filesystem::path& path) {
+  return lower_case(path.extension().string()) == ".safetensors";
+}
+
+Network read_packed(const std::filesystem::path& path, std::optional<int> layers) {
+  return within(path.string(), [&] { return read_contents(map_safetensors(path), layers); });
+}
+
+void write_packed(const std::filesystem::path& path, const Network& network) {
+  OutputFile file(path);
+  const auto layers = network.layers();
+  std::vector<json> descriptions(layers.size());
+  parallel_for(std::ssize(layers), [&](std::int64_t i) { descriptions[i] = describe(layers[i]); });
+  const std::string text = json{{"layers", descriptions}, {"ending", network.ending()}}.dump();
+  Safetensors contents;
+  contents.metadata = {{"format", kFormat},
+                       {"version", kVersion},
+                       {"network", text},
+                       {"checksum", checksum(std::span(text))}};
+  for (std::int64_t i = 0; i < std::ssize(layers); ++i) {
+    const SparseMatrix& weights = layers[i].weights;
+    contents.tensors[tensor_name(i, "offsets")] = as_tensor(weights.offsets());
+    contents.tensors[tensor_name(i, "indices")] = as_tensor(weights.indices());
+    contents.tensors[tensor_name(i, "values")] = as_tensor(weights.values());
+    contents.tensors[tensor_name(i, "bias")] = as_tensor<float>(layers[i].bias);
+  }
+  write_safetensors(file, contents);
+  file.commit();
+}
+
+}  // namespace io
+}  // namespace sparseline

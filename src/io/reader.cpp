@@ -1,0 +1,114 @@
+#include "io/reader.hpp"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <system_error>
+
+#include "core/fail.hpp"
+
+namespace sparseline::io {
+namespace {
+
+constexpr std::size_t kBlockBytes = std::size_t{1} << 18U;
+
+}  // namespace
+
+Reader::Reader(const std::filesystem::path& path)
+    : path_(path.string()), archive_(archive_read_new(), archive_read_free) {
+  if (access(path.c_str(), R_OK) != 0) fail("{}: {}", path_, std::generic_category().message(errno));
+  if (std::filesystem::is_directory(path)) fail("{}: is a folder, but a file is needed", path_);
+  archive* const handle = archive_.get();
+  archive_read_support_filter_gzip(handle);
+  archive_read_support_filter_bzip2(handle);
+  archive_read_support_filter_xz(handle);
+  archive_read_support_filter_zstd(handle);
+  archive_read_support_format_tar(handle);
+  archive_read_support_format_zip(handle);
+  archive_read_support_format_raw(handle);
+  archive_read_support_format_empty(handle);
+  if (archive_read_open_filename(handle, path.c_str(), kBlockBytes) != ARCHIVE_OK) fail_reading();
+}
+
+Reader Reader::single(const std::filesystem::path& path) {
+  Reader reader(path);
+  if (!reader.next() && reader.is_archive()) fail("{}: the archive is empty", reader.path_);
+  return reader;
+}
+
+bool Reader::next() {
+  peeked_.clear();
+  member_.clear();
+  for (;;) {
+    archive_entry* entry = nullptr;
+    const int status = archive_read_next_header(archive_.get(), &entry);
+    if (status == ARCHIVE_EOF) return false;
+    if (status < ARCHIVE_WARN) fail_reading();
+    const char* const name = is_archive() ? archive_entry_pathname(entry) : path_.c_str();
+    if (name == nullptr || archive_entry_filetype(entry) == AE_IFDIR) continue;
+    member_ = std::filesystem::path(name).filename().string();
+    // macOS adds a hidden twin of each file to the archives that it makes.
+    if (!is_archive() || !member_.starts_with('.')) return true;
+  }
+}
+
+void Reader::expect_last() {
+  if (is_archive() && next()) fail("{}: the archive holds several files, but one is needed", path_);
+}
+
+bool Reader::is_archive() const {
+  const int format = archive_format(archive_.get());
+  return format != ARCHIVE_FORMAT_RAW && format != ARCHIVE_FORMAT_EMPTY;
+}
+
+std::string Reader::name() const {
+  return is_archive() && !member_.empty() ? fmt::format("{}({})", path_, member_) : path_;
+}
+
+bool Reader::append(std::string& text, std::size_t count) {
+  const std::size_t early = std::min(count, peeked_.size());
+  text.append(peeked_, 0, early);
+  peeked_.erase(0, early);
+  if (member_.empty()) return false;
+  std::size_t filled = text.size();
+  text.resize(filled + count - early);
+  while (filled < text.size()) {
+    const auto got = archive_read_data(archive_.get(), &text[filled], text.size() - filled);
+    if (got < 0) fail_reading();
+    if (got == 0) {
+      text.resize(filled);
+      return false;
+    }
+    filled += got;
+  }
+  return true;
+}
+
+std::string_view Reader::peek(std::size_t count) {
+  std::string head;
+  append(head, count);
+  peeked_.insert(0, head);
+  return std::string_view(peeked_).substr(0, count);
+}
+
+std::string Reader::read_all() {
+  std::string bytes;
+  for (bool more = true; more;) more = append(bytes, kBlockBytes);
+  return bytes;
+}
+
+void Reader::fail_reading() const {
+  const char* const cause = archive_error_string(archive_.get());
+  fail("{}: the file is damaged or cut off ({})", path_, cause != nullptr ? cause : "no detail");
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  return lower;
+}
+
+}  // namespace sparseline::io

@@ -1,0 +1,101 @@
+#include "io/safetensors.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "core/fail.hpp"
+#include "core/numbers.hpp"
+#include "io/fields.hpp"
+
+namespace sparseline::io {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::size_t kSizeBytes = 8;
+constexpr std::uint64_t kLongestHeader = 100'000'000;  // The format's own limit.
+
+std::shared_ptr<const void> map_file(const std::filesystem::path& path, std::size_t size) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) fail("{}", std::generic_category().message(errno));
+  void* const start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  close(file);
+  if (start == MAP_FAILED) fail<SystemError>("{}: cannot be mapped into memory", path.string());
+  return {start, [size](void* mapped) { munmap(mapped, size); }};
+}
+
+Tensor parse_tensor(const std::string& name, const json& entry, std::span<const std::byte> data) {
+  const std::array<std::uint64_t, 2> range = entry.at("data_offsets");
+  if (range[0] > range[1] || range[1] > data.size()) {
+    fail("tensor {} lies outside the file, which may be cut off", shown(name));
+  }
+  return {entry.at("dtype"), entry.at("shape"), data.subspan(range[0], range[1] - range[0])};
+}
+
+}  // namespace
+
+bool is_safetensors(const std::filesystem::path& path) {
+  if (!std::filesystem::is_regular_file(path)) return false;
+  std::array<char, kSizeBytes + 1> head{};
+  std::ifstream(path, std::ios::binary).read(head.data(), head.size());
+  return std::string_view(&head[4], 5) == std::string_view("\0\0\0\0{", 5);
+}
+
+Safetensors map_safetensors(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::size_t size = std::filesystem::file_size(path, error);
+  if (error) fail("{}", error.message());
+  if (size < kSizeBytes) fail("the file is cut off");
+  Safetensors contents;
+  contents.mapping = map_file(path, size);
+  const std::span bytes(static_cast<const std::byte*>(contents.mapping.get()), size);
+  std::uint64_t header_size = 0;
+  std::memcpy(&header_size, bytes.data(), kSizeBytes);
+  if (header_size > std::min(kLongestHeader, size - kSizeBytes)) {
+    fail("the file is cut off, or is not a safetensors file");
+  }
+  const std::string_view text(reinterpret_cast<const char*>(&bytes[0]) + kSizeBytes, header_size);
+  try {
+    const json header = json::parse(text);
+    for (const auto& [name, entry] : header.get_ref<const json::object_t&>()) {
+      if (name == "__metadata__") {
+        entry.get_to(contents.metadata);
+      } else {
+        contents.tensors[name] = parse_tensor(name, entry, bytes.subspan(kSizeBytes + header_size));
+      }
+    }
+  } catch (const json::exception&) {
+    fail("the safetensors header is damaged");
+  }
+  return contents;
+}
+
+void write_safetensors(OutputFile& file, const Safetensors& contents) {
+  // The format allows no padding between tensors, so the widest elements go first.
+  std::vector<const std::pair<const std::string, Tensor>*> order;
+  for (const auto& named : contents.tensors) order.push_back(&named);
+  std::ranges::stable_partition(order, [](auto* named) { return named->second.type.ends_with("64"); });
+  json header{{"__metadata__", contents.metadata}};
+  std::size_t offset = 0;
+  for (const auto* named : order) {
+    const auto& [name, tensor] = *named;
+    header[name] = {{"dtype", tensor.type},
+                    {"shape", tensor.shape},
+                    {"data_offsets", {offset, offset + tensor.bytes.size()}}};
+    offset += tensor.bytes.size();
+  }
+  std::string text = header.dump();
+  text.resize(round_up(text.size(), kSizeBytes), ' ');
+  file.write_array<std::uint64_t>(std::array<std::uint64_t, 1>{text.size()});
+  file.write(text);
+  for (const auto* named : order) file.write_array(named->second.bytes);
+}
+
+}  // namespace sparseline::io

@@ -1,0 +1,143 @@
+#include "io/table.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+
+namespace sparseline::io {
+namespace {
+
+constexpr std::size_t kChunkBytes = std::size_t{1} << 18U;
+constexpr std::size_t kLongestLine = std::size_t{1} << 26U;
+constexpr std::size_t kLongestPreamble = 100'000;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+/// A row that is mostly numbers counts as data, so that a mistyped first row is an error and is
+/// not skipped as a title.
+bool is_data(const Fields& fields) {
+  const auto numbers = std::ranges::count_if(fields, looks_numeric);
+  return numbers > 0 &&
+         (2 * numbers > std::ssize(fields) ||
+          (2 * numbers == std::ssize(fields) && looks_numeric(fields.front())));
+}
+
+/// Makes every line end with one line feed. A carriage return before one becomes padding.
+void unify_line_ends(std::string& text) {
+  for (auto at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
+    text[at] = text[at + 1] == '\n' ? ' ' : '\n';
+  }
+}
+
+}  // namespace
+
+Table::Table(Reader& reader) : reader_(reader), name_(reader.name()) {
+  refill();
+  if (current_.text.starts_with(kByteOrderMark)) current_.at = kByteOrderMark.size();
+  Fields fields;
+  do {
+    while (const auto line = next_line(current_)) {
+      separator_ = find_separator(*line);
+      split(*line, separator_, fields);
+      if (is_data(fields)) {
+        width_ = fields.size();
+        current_.at = line->data() - current_.text.data();
+        --current_.line;
+        return;
+      }
+      // Numbers between mixed separators are data too, and reading them says what is wrong.
+      split(*line, ' ', fields);
+      if (is_data(fields)) fail_at(current_.line, "the row mixes separators or decimal marks");
+      if (line->find_first_not_of(" \t,;") == std::string_view::npos) continue;
+      if (preamble_.size() == kLongestPreamble) fail_at(current_.line, "no row of numbers so far");
+      preamble_.push_back({std::string(*line), current_.line});
+    }
+  } while (refill());
+}
+
+std::vector<std::string> Table::header() const {
+  Fields fields;
+  for (auto line = preamble_.rbegin(); line != preamble_.rend() && fields.empty(); ++line) {
+    split(line->text, find_separator(line->text), fields);
+  }
+  std::vector<std::string> names(fields.size());
+  std::ranges::transform(fields, names.begin(), lower_case);
+  return names;
+}
+
+void Table::fail_at(std::int64_t line, std::string_view cause) const {
+  fail("{}:{}: {}", name_, line, cause);
+}
+
+std::optional<std::string_view> Table::next_line(Chunk& chunk) {
+  if (chunk.at >= chunk.text.size()) return std::nullopt;
+  const std::string_view rest = std::string_view(chunk.text).substr(chunk.at);
+  const std::string_view line = rest.substr(0, rest.find('\n'));
+  chunk.at += line.size() + 1;
+  ++chunk.line;
+  return line;
+}
+
+bool Table::next_row(Chunk& chunk, Fields& fields) const {
+  while (const auto line = next_line(chunk)) {
+    split(*line, separator_, fields);
+    if (!fields.empty()) return true;
+  }
+  return false;
+}
+
+bool Table::refill() {
+  std::string text = std::exchange(unfinished_, {});
+  for (std::size_t searched = 0; more_; searched = text.size() - 1) {
+    if (text.size() > kLongestLine) fail_at(lines_read_ + 1, "the line is longer than 64 MiB");
+    more_ = reader_.append(text, kChunkBytes);
+    if (!more_) break;
+    // The last byte is left out because it may be the first half of a CR LF.
+    const auto fresh = std::string_view(text).substr(searched, text.size() - 1 - searched);
+    const std::size_t found = fresh.find_last_of("\r\n");
+    if (found == std::string_view::npos) continue;
+    std::size_t cut = searched + found + 1;
+    if (text[cut - 1] == '\r' && text[cut] == '\n') ++cut;
+    unfinished_ = text.substr(cut);
+    text.resize(cut);
+    break;
+  }
+  if (text.empty()) return false;
+  unify_line_ends(text);
+  if (const std::size_t at = text.find('\0'); at != std::string::npos) {
+    fail_at(lines_read_ + 1 + std::ranges::count(std::string_view(text).substr(0, at), '\n'),
+            "this is not UTF-8 text (it holds zero bytes, as UTF-16 and binary files do)");
+  }
+  const std::int64_t lines = std::ranges::count(text, '\n');
+  current_ = {.text = std::move(text), .line = lines_read_, .lines = lines + 1};
+  lines_read_ += lines;
+  return true;
+}
+
+void Table::for_each_chunk(
+    const std::function<void(std::unique_lock<std::mutex>&, Chunk&)>& visit) {
+  std::mutex mutex;
+  std::exception_ptr failure;
+  std::int64_t failed_after = 0;
+  parallel_for(more_ ? thread_count() : 1, [&](std::int64_t) {
+    for (;;) {
+      std::unique_lock turn(mutex);
+      std::int64_t first_line = lines_read_;
+      try {
+        if (failure || (current_.text.empty() && !refill())) return;
+        Chunk chunk = std::exchange(current_, {});
+        first_line = chunk.line;
+        visit(turn, chunk);
+      } catch (...) {
+        if (!turn.owns_lock()) turn.lock();
+        // The first fault in the file is reported, whichever thread met one first.
+        if (failure && failed_after <= first_line) return;
+        failure = std::current_exception();
+        failed_after = first_line;
+      }
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
+  current_.line = lines_read_;
+}
+
+}  // namespace sparseline::io

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <exception>
+#include <iterator>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/parallel.hpp"
+#include "io/fields.hpp"
+#include "io/reader.hpp"
+#include "sparseline/error.hpp"
+
+namespace sparseline::io {
+
+/// The one reader of text files that hold rows of numbers.
+///
+/// The separator, line ends, a byte-order mark, quotes, blank rows, comments, and titles or a
+/// header above the first row of numbers make no difference to what it gives.
+class Table {
+ public:
+  /// Reads up to the first row of numbers.
+  explicit Table(Reader& reader);
+
+  /// A line above the first row of numbers.
+  struct TextLine {
+    std::string text;
+    std::int64_t number;
+  };
+
+  /// The comments, titles and header, in order.
+  [[nodiscard]] const std::vector<TextLine>& preamble() const { return preamble_; }
+
+  /// The last line of the preamble that is no comment, as lower-case fields.
+  [[nodiscard]] std::vector<std::string> header() const;
+
+  /// The number of fields in the first row of numbers; 0 if there is none.
+  [[nodiscard]] std::size_t width() const { return width_; }
+
+  /// Gives the next row to parse(fields). Returns false if there is none.
+  template <class Parse>
+  bool read_row(Parse parse) {
+    Fields fields;
+    while (next_row(current_, fields) || refill()) {
+      if (fields.empty()) continue;
+      located(current_.line, [&] { parse(fields); });
+      return true;
+    }
+    return false;
+  }
+
+  /// Gives every remaining row to parse(fields, items), on all threads. Returns the items in the
+  /// order of the file, in pieces. An InputError from `parse` gains the file's name and the line.
+  template <class Item, class Parse>
+  std::vector<std::vector<Item>> read_rows(Parse parse) {
+    std::deque<std::vector<Item>> pieces;
+    for_each_chunk([&](std::unique_lock<std::mutex>& turn, Chunk& chunk) {
+      std::vector<Item>& piece = pieces.emplace_back();
+      turn.unlock();
+      std::vector<Item> items;
+      items.reserve(chunk.lines);
+      for (Fields fields; next_row(chunk, fields);) {
+        located(chunk.line, [&] { parse(fields, items); });
+      }
+      piece = std::move(items);
+    });
+    return {std::make_move_iterator(pieces.begin()), std::make_move_iterator(pieces.end())};
+  }
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+  /// The number of the last line read.
+  [[nodiscard]] std::int64_t line() const { return current_.line; }
+
+  [[noreturn]] void fail_at(std::int64_t line, std::string_view cause) const;
+
+ private:
+  /// Whole lines of text, and how far they have been read.
+  struct Chunk {
+    std::string text;
+    std::size_t at = 0;
+    std::int64_t line = 0;
+    std::int64_t lines = 0;
+  };
+
+  template <class Action>
+  void located(std::int64_t line, Action action) const {
+    try {
+      action();
+    } catch (const InputError& error) {
+      fail_at(line, error.what());
+    }
+  }
+
+  static std::optional<std::string_view> next_line(Chunk& chunk);
+  bool next_row(Chunk& chunk, Fields& fields) const;
+  bool refill();
+
+  /// Visits chunks in order with the lock held. The visitor unlocks it to work in parallel.
+  void for_each_chunk(const std::function<void(std::unique_lock<std::mutex>&, Chunk&)>& visit);
+
+  Reader& reader_;
+  std::string name_;
+  std::vector<TextLine> preamble_;
+  std::size_t width_ = 0;
+  char separator_ = ' ';
+  Chunk current_;
+  std::string unfinished_;  ///< The start of a line that the last chunk cut.
+  std::int64_t lines_read_ = 0;
+  bool more_ = true;
+};
+
+}  // namespace sparseline::io

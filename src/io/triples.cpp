@@ -1,0 +1,108 @@
+#include "io/triples.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "core/fail.hpp"
+#include "core/matrix_tools.hpp"
+#include "core/numbers.hpp"
+
+namespace sparseline::io {
+namespace {
+
+struct Columns {
+  std::size_t row = 0;
+  std::size_t column = 1;
+  std::optional<std::size_t> value;
+};
+
+/// Finds the columns by name, if the header names them.
+std::optional<Columns> named_columns(const std::vector<std::string>& header) {
+  const auto find = [&](std::initializer_list<std::string_view> names) {
+    const auto at = std::ranges::find_first_of(header, names);
+    return at == header.end() ? std::nullopt : std::optional<std::size_t>(at - header.begin());
+  };
+  const auto row = find({"row", "rows", "i", "from", "source", "src", "in", "input"});
+  const auto column = find({"column", "columns", "col", "j", "to", "target", "dst", "out", "output"});
+  if (!row || !column) return std::nullopt;
+  return Columns{*row, *column, find({"value", "values", "val", "v", "weight", "w", "data"})};
+}
+
+Columns find_columns(const Table& table) {
+  const auto header = table.header();
+  const auto named = named_columns(header);
+  const std::size_t width = table.width();
+  if (named && header.size() == width && (named->value || width == 2)) return *named;
+  if (width == 0 && !header.empty() && !named) fail("{}: holds no rows of numbers", table.name());
+  if (width == 2 && named && named->value) table.fail_at(table.line() + 1, "the value is missing");
+  if (width == 1 || width > 3) {
+    table.fail_at(table.line() + 1,
+                  fmt::format("expected row, column and value, but found {} field{}", width,
+                              width == 1 ? "" : "s"));
+  }
+  return {.value = width == 3 ? std::optional<std::size_t>(2) : std::nullopt};
+}
+
+}  // namespace
+
+std::int32_t to_index(std::string_view field, std::string_view what, std::int64_t count, int base) {
+  const std::int64_t index = to_integer(field);
+  if (index < base || index >= base + count) {
+    fail("{} {} is outside {} to {}", what, index, base, base + count - 1);
+  }
+  return static_cast<std::int32_t>(index - base);
+}
+
+float to_value(std::string_view field, bool allow_nan) {
+  const auto value = static_cast<float>(to_number(field));
+  if (std::isinf(value) || (std::isnan(value) && !allow_nan)) {
+    fail("{} is not a finite single-precision number", shown(field));
+  }
+  return value;
+}
+
+SparseMatrix read_triples(Table& table, const MatrixHints& hints) {
+  const Columns at = find_columns(table);
+  const auto index = [&](std::string_view field, std::string_view what, std::int64_t count) {
+    try {
+      return to_index(field, what, count, hints.index_base);
+    } catch (const InputError& error) {
+      if (to_integer(field) != 0) throw;
+      fail("{}; if the file counts from 0, pass --index-base 0", error.what());
+    }
+  };
+  auto pieces = table.read_rows<Entry>([&](const Fields& fields, std::vector<Entry>& entries) {
+    if (fields.size() != table.width()) {
+      fail("expected {} fields, as in the first row, but found {}", table.width(), fields.size());
+    }
+    entries.push_back({index(fields[at.row], "row", hints.rows.value_or(kMaxRows)),
+                       index(fields[at.column], "column", hints.columns),
+                       at.value ? to_value(fields[*at.value], hints.allow_nan) : 1});
+  });
+  std::int64_t rows = hints.rows.value_or(0);
+  for (const auto& piece : pieces) {
+    for (const Entry& entry : piece) rows = std::max<std::int64_t>(rows, entry.row + 1);
+  }
+  return from_entries(rows, hints.columns, std::move(pieces));
+}
+
+void write_triples(OutputFile& file, const SparseMatrix& matrix, TripleStyle style) {
+  const SparseMatrix lines = style == TripleStyle::challenge ? transposed(matrix) : matrix;
+  for (std::int64_t line = 0; line < lines.rows(); ++line) {
+    const auto indices = lines.indices(line);
+    const auto values = lines.values(line);
+    for (std::size_t i = 0; i < indices.size(); ++i) {
+      if (style == TripleStyle::by_row) {
+        file.print("{}\t{}\t{}\n", line + 1, indices[i] + 1, values[i]);
+        continue;
+      }
+      // The challenge's seven digits are not enough for every float.
+      std::string digits = fmt::format("{:.6e}", values[i]);
+      if (to_value(digits, true) != values[i]) digits = fmt::format("{:.8e}", values[i]);
+      file.print("{}\t{}\t{}\n", indices[i] + 1, line + 1, digits);
+    }
+  }
+}
+
+}  // namespace sparseline::io

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "io/output_file.hpp"
+#include "io/table.hpp"
+#include "sparseline/matrix.hpp"
+
+namespace sparseline::io {
+
+/// What a caller knows of a matrix that a file may not say.
+struct MatrixHints {
+  std::optional<std::int64_t> rows{};  ///< Without it, triples end at the last row listed.
+  std::int64_t columns = 0;
+  int index_base = 1;
+  bool allow_nan = false;
+};
+
+/// Reads `row column value` lines, or `row column` for a matrix of ones.
+SparseMatrix read_triples(Table& table, const MatrixHints& hints);
+
+enum class TripleStyle : std::uint8_t {
+  by_row,     ///< With the shortest digits that read back as the same float.
+  challenge,  ///< Column by column, as in the challenge's layer files.
+};
+
+void write_triples(OutputFile& file, const SparseMatrix& matrix, TripleStyle style);
+
+/// Reads the index of one of `count` rows or columns, and returns it counted from 0.
+std::int32_t to_index(std::string_view field, std::string_view what, std::int64_t count, int base);
+
+float to_value(std::string_view field, bool allow_nan);
+
+}  // namespace sparseline::io

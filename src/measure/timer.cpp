@@ -1,0 +1,31 @@
+#include "measure/timer.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace sparseline::measure {
+
+Timing summarize(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  const auto quantile = [&](double share) {
+    const double at = share * static_cast<double>(samples.size() - 1);
+    const auto below = static_cast<std::size_t>(at);
+    return std::lerp(samples[below], samples[std::min(below + 1, samples.size() - 1)], at - std::floor(at));
+  };
+  const double median = quantile(0.5);
+  return {median, median > 0 ? (quantile(0.75) - quantile(0.25)) / median : 0, static_cast<int>(samples.size())};
+}
+
+Timing repeat(const std::function<double()>& sample, const Budget& budget) {
+  constexpr std::size_t kMostRepeats = 1000;
+  sample();
+  std::vector<double> samples;
+  for (double spent = 0; samples.size() < kMostRepeats;) {
+    spent += samples.emplace_back(sample());
+    if (std::ssize(samples) < budget.least_repeats || spent < budget.least_seconds) continue;
+    if (spent >= budget.most_seconds || summarize(samples).spread <= budget.settled_spread) break;
+  }
+  return summarize(samples);
+}
+
+}  // namespace sparseline::measure

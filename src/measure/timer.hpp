@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <vector>
+
+namespace sparseline::measure {
+
+/// Wall-clock time since it was made.
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+template <class Action>
+double seconds(const Action& action) {
+  const Stopwatch watch;
+  action();
+  return watch.seconds();
+}
+
+struct Timing {
+  double median = 0;
+  double spread = 0;  ///< The distance between the quartiles, as a share of the median.
+  int repeats = 0;
+};
+
+Timing summarize(std::vector<double> samples);
+
+struct Budget {
+  int least_repeats = 5;
+  double least_seconds = 0.05;  ///< Short runs are repeated for this long, however steady.
+  double most_seconds = 1;
+  double settled_spread = 0.02;
+};
+
+/// Calls `sample`, which returns seconds, once to warm up and then until the spread settles or the
+/// budget ends.
+Timing repeat(const std::function<double()>& sample, const Budget& budget = {});
+
+}  // namespace sparseline::measure

@@ -1,0 +1,73 @@
+#pragma once
+
+// The data that the planner writes and the CUDA kernels read.
+
+#include <array>
+#include <cstdint>
+
+namespace sparseline::plan::gpu {
+
+inline constexpr int kWarp = 32;
+
+// A tile kernel reads a stream of records, one per block of 16 x 16 weights. A record is the
+// weights, in the order of the tensor cores' fragments, and then this header. Lane 4g + t of a warp
+// gathers the four inputs `slots[t]`, and ends up with the tile's outputs g and g + 8.
+struct RecordHeader {
+  std::array<std::array<std::uint32_t, 4>, 4> slots;
+  std::array<std::array<float, 2>, 8> bias;
+};
+
+/// The top byte of slots[t][0] holds these flags, and that of slots[t][1] the tile's number.
+inline constexpr unsigned kTagShift = 24;
+inline constexpr std::uint32_t kSlotMask = (1U << kTagShift) - 1;
+inline constexpr std::uint32_t kFresh = 1U << kTagShift;     ///< The panel differs from the last.
+inline constexpr std::uint32_t kEndsTile = 2U << kTagShift;
+inline constexpr std::uint32_t kEndsWork = 4U << kTagShift;  ///< The warp's last in this layer.
+inline constexpr std::uint32_t kIdle = 8U << kTagShift;      ///< The warp has no tile in this layer.
+inline constexpr std::uint32_t kGathersAhead = 16U << kTagShift;  ///< Streamed: see Run.
+
+/// In a cluster, a slot also names the block whose shared memory holds it.
+inline constexpr unsigned kRankShift = 16;
+
+/// Kernels load this many records ahead, so every stream is followed by as many.
+inline constexpr int kRecordsAhead = 4;
+
+constexpr int weight_bytes(bool half) { return half ? 512 : 1024; }
+constexpr int record_bytes(bool half) { return weight_bytes(half) + int{sizeof(RecordHeader)}; }
+
+/// The tiles that one warp of the streamed kernel takes. To hide the latency of memory it gathers
+/// one panel ahead: the first panel stands here, and each fresh record lists the next one.
+struct alignas(16) Run {
+  std::array<std::array<std::uint32_t, 4>, 4> slots;
+  std::int32_t first_record;
+  std::int32_t first_tile;
+};
+
+/// The slots that one part of an on-chip step loads before a layer, or stores after one.
+struct alignas(8) Share {
+  std::int32_t first;  ///< In the step's list of slots.
+  std::int32_t count;
+};
+
+/// On chip, activations lie in planes of [slot][8 words], each word one fp32 or two fp16 rows.
+inline constexpr int kPlaneColumns = 8;
+inline constexpr int kMostPlanes = 4;
+inline constexpr int kMostOnChipWarps = 16;
+
+/// Two copies of the activations: a layer reads one and writes the other.
+constexpr int on_chip_bytes(int slots, int planes) { return 2 * planes * slots * kPlaneColumns * 4; }
+
+struct alignas(8) Edge {
+  std::int32_t input;
+  float weight;
+};
+
+// The staged kernel copies up to kStageInputs lines of 128 bytes to shared memory at a time. Each
+// quarter of a warp sums its own output, so a warp takes four outputs together: a quad. A quad's
+// edges in one stage are padded with zero weights to equal, even lengths, and lie as
+// [pair of edges][output][2].
+inline constexpr int kStageLineBytes = 128;
+inline constexpr int kStagedWarps = 16;
+inline constexpr int kQuad = 4;
+
+}  // namespace sparseline::plan::gpu

@@ -1,0 +1,118 @@
+#include "plan/gpu/records.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "core/fail.hpp"
+
+namespace sparseline::plan::gpu {
+namespace {
+
+/// Which input of a panel lane t gathers with its load i: [i][t].
+using Deal = std::array<std::array<int, 4>, 4>;
+
+/// The four lines of one load lie in different banks of shared memory if their addresses differ
+/// modulo 4. Inputs that cannot be placed so fill the gaps, which are in the last loads.
+Deal deal_to_lanes(const std::array<std::uint32_t, kTile>& addresses) {
+  Deal deal{};
+  std::array<int, 4> filled{};
+  std::array<int, kTile> surplus{};
+  int surplus_count = 0;
+  for (int input = 0; input < kTile; ++input) {
+    const std::uint32_t lane = addresses[input] % 4;
+    if (filled[lane] < 4) {
+      deal[filled[lane]++][lane] = input;
+    } else {
+      surplus[surplus_count++] = input;
+    }
+  }
+  for (int lane = 0; lane < 4; ++lane) {
+    while (filled[lane] < 4) deal[filled[lane]++][lane] = surplus[--surplus_count];
+  }
+  return deal;
+}
+
+/// The A operand of mma.m16n8k8 twice for fp32, or of mma.m16n8k16 once for fp16.
+void write_fragments(const Block& block, const Deal& deal, bool half, std::byte* to) {
+  for (int lane = 0; lane < kWarp; ++lane) {
+    const auto weight = [&](int load, int upper) { return block[deal[load][lane % 4]][lane / 4 + 8 * upper]; };
+    for (int pair = 0; pair < 2; ++pair) {
+      const int load = 2 * pair;
+      if (half) {
+        const std::array four{to_half(weight(load, 0)), to_half(weight(load + 1, 0)),
+                              to_half(weight(load, 1)), to_half(weight(load + 1, 1))};
+        std::memcpy(to + (lane * 2 + pair) * sizeof four, &four, sizeof four);
+      } else {
+        const std::array four{weight(load, 0), weight(load, 1), weight(load + 1, 0), weight(load + 1, 1)};
+        std::memcpy(to + (pair * kWarp + lane) * sizeof four, &four, sizeof four);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::uint16_t to_half(float value) {
+  if (std::abs(value) >= 65520) fail("the weight {} is too large for fp16", value);
+  const auto bits = std::bit_cast<std::uint32_t>(std::abs(value));
+  // Adding 0.5 rounds to the spacing of fp16's subnormal numbers.
+  const std::uint32_t magnitude =
+      std::abs(value) < 0x1p-14F
+          ? std::bit_cast<std::uint32_t>(std::abs(value) + 0.5F) - std::bit_cast<std::uint32_t>(0.5F)
+          : (bits - ((127U - 15U) << 23U) + 0xFFFU + ((bits >> 13U) & 1U)) >> 13U;
+  return static_cast<std::uint16_t>(magnitude | (std::signbit(value) ? 0x8000U : 0U));
+}
+
+// The bytes are left unset so that the threads that write them share the page faults.
+Records::Records(std::int64_t count, bool half)
+    : half_(half), size_((count + kRecordsAhead) * record_bytes(half)), bytes_(new std::byte[size_]) {
+  std::fill(bytes_.get() + count * record_bytes(half), bytes_.get() + size_, std::byte{});
+}
+
+std::int64_t Records::count(const LayerPlan& layer, std::span<const std::int32_t> tiles) {
+  std::int64_t blocks = 0;
+  for (const std::int32_t tile : tiles) blocks += std::ssize(layer.panels_of(tile));
+  return std::max<std::int64_t>(1, blocks);
+}
+
+RecordHeader& Records::header(std::int64_t record) {
+  return *reinterpret_cast<RecordHeader*>(&bytes_[record * record_bytes(half_) + weight_bytes(half_)]);
+}
+
+void Records::write(std::int64_t first_record, const LayerPlan& layer,
+                    std::span<const std::int32_t> tiles, int first_number, const Locate& locate) {
+  std::int64_t record = first_record;
+  if (tiles.empty()) {
+    std::fill_n(&bytes_[record * record_bytes(half_)], record_bytes(half_), std::byte{});
+    for (auto& lane : header(record).slots) lane[0] = kIdle | kEndsWork;
+  }
+  const Panel* held = nullptr;
+  std::uint32_t number = first_number;
+  for (const std::int32_t tile : tiles) {
+    for (int block = layer.tile_start[tile]; block < layer.tile_start[tile + 1]; ++block, ++record) {
+      const Panel& panel = layer.panels[block];
+      std::array<std::uint32_t, kTile> addresses{};
+      std::ranges::transform(panel, addresses.begin(), std::cref(locate));
+      const Deal deal = deal_to_lanes(addresses);
+      write_fragments(layer.blocks[block], deal, half_, &bytes_[record * record_bytes(half_)]);
+
+      std::uint32_t flags = held == nullptr || *held != panel ? kFresh : 0;
+      if (block + 1 == layer.tile_start[tile + 1]) flags |= kEndsTile | (tile == tiles.back() ? kEndsWork : 0);
+      held = &panel;
+      auto& [slots, bias] = header(record);
+      for (int lane = 0; lane < 4; ++lane) {
+        for (int load = 0; load < 4; ++load) slots[lane][load] = addresses[deal[load][lane]];
+        slots[lane][0] |= flags;
+        slots[lane][1] |= number << kTagShift;
+      }
+      for (int g = 0; g < 8; ++g) bias[g] = {layer.bias[tile * kTile + g], layer.bias[tile * kTile + g + 8]};
+    }
+    ++number;
+  }
+}
+
+Offset<std::byte> Records::add_to(Image& image) const { return {image.add({bytes_.get(), size_}, bytes_)}; }
+
+}  // namespace sparseline::plan::gpu

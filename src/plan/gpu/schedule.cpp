@@ -1,0 +1,161 @@
+#include "plan/gpu/schedule.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "core/parallel.hpp"
+#include "plan/gpu/cost.hpp"
+#include "plan/gpu/on_chip.hpp"
+#include "plan/gpu/streamed.hpp"
+
+namespace sparseline::plan::gpu {
+namespace {
+
+constexpr int kDeepestCone = 6;
+
+/// A way to run the next few layers. With neither blocks nor cones, one layer is streamed.
+struct Option {
+  std::span<const LayerPlan> layers;
+  double seconds_per_layer;
+  int blocks = 0;
+  std::vector<Cone> cones{};
+};
+
+std::span<const LayerPlan> leading(std::span<const LayerPlan> layers, auto holds) {
+  return {layers.begin(), std::ranges::find_if_not(layers, holds)};
+}
+
+bool can_fuse(const LayerPlan& first, const LayerPlan& layer) {
+  return layer.all_tiled() && layer.activation == first.activation;
+}
+
+double seconds_per_layer(const OnChipShape& shape, std::size_t layers, const Target& target) {
+  const auto count = static_cast<int>(layers);
+  return on_chip_cost(shape, count, target.rows, target).seconds / count;
+}
+
+Option streamed_or_whole(std::span<const LayerPlan> layers, const Target& target) {
+  const LayerPlan& first = layers.front();
+  Option best{layers.first(1),
+              streamed_cost(std::ssize(first.blocks), first.inputs + first.outputs, target.rows, target).seconds};
+  for (int blocks = 1; blocks <= target.limits.largest_cluster; ++blocks) {
+    if (target.choices.cluster.value_or(blocks) != blocks) continue;
+    const int room = blocks * (target.limits.shared_bytes / on_chip_bytes(kTile, 1)) * kTile;
+    const auto fitting = leading(layers, [&](const LayerPlan& layer) {
+      return can_fuse(first, layer) && std::max(layer.inputs, layer.outputs) <= room;
+    });
+    if (fitting.empty()) continue;
+    const auto sample = fitting.first(std::min<std::size_t>(fitting.size(), 8));
+    const double seconds = seconds_per_layer(whole_shape(sample, blocks, target), fitting.size(), target);
+    if (target.choices.cluster || seconds < best.seconds_per_layer) best = {fitting, seconds, blocks};
+  }
+  return best;
+}
+
+/// The width at which every warp has the same number of tiles and three planes fit, with one more
+/// panel for the inputs.
+int cone_slots(const Target& target) {
+  const int round = kMostOnChipWarps * kTile;
+  const int fitting = target.limits.shared_bytes / on_chip_bytes(1, 3);
+  return target.choices.cone_slots.value_or(std::min(fitting, std::max(1, fitting / round) * round + kTile));
+}
+
+/// The best cones that start with the first layer, if they beat `seconds` per layer.
+std::optional<Option> cones_within(double seconds, std::span<const LayerPlan> layers, const Target& target) {
+  const auto forced = target.choices.cone_depth;
+  const auto deepest = std::min<std::size_t>(layers.size(), forced.value_or(kDeepestCone));
+  const auto tiled = leading(layers.first(deepest), std::bind_front(can_fuse, std::cref(layers.front())));
+  if (tiled.size() < 2) return std::nullopt;
+  std::vector<Option> options(tiled.size() - 1, {{}, INFINITY});
+  const auto try_depth = [&](std::int64_t i) {
+    const auto fused = tiled.first(i + 2);
+    auto cones = find_cones(fused, cone_slots(target));
+    if (cones.size() < 2) return false;
+    const double cost = forced ? -static_cast<double>(i)
+                               : seconds_per_layer(cone_shape(fused, cones, target), fused.size(), target);
+    options[i] = {fused, cost, 0, std::move(cones)};
+    return true;
+  };
+  if (!try_depth(0)) return std::nullopt;
+  parallel_for(std::ssize(options) - 1, [&](std::int64_t i) { try_depth(i + 1); });
+  Option& best = *std::ranges::min_element(options, {}, &Option::seconds_per_layer);
+  if (best.seconds_per_layer >= seconds) return std::nullopt;
+  return std::move(best);
+}
+
+Option choose(std::span<const LayerPlan> layers, const Target& target) {
+  Option best = streamed_or_whole(layers, target);
+  if (best.blocks == 1 && best.layers.front().outputs <= cone_slots(target)) return best;
+  return cones_within(best.seconds_per_layer, layers, target).value_or(std::move(best));
+}
+
+Step pack(const Option& option, int first_layer, const Target& target) {
+  Step step;
+  step.first_layer = first_layer;
+  step.widths = {option.layers.front().inputs};
+  for (const LayerPlan& layer : option.layers) {
+    step.widths.push_back(layer.outputs);
+    step.edges += layer.edges;
+  }
+  if (!option.cones.empty()) {
+    step.kernel = pack_cones(option.layers, option.cones, target, step.image);
+  } else if (option.blocks > 0) {
+    step.kernel = pack_whole(option.layers, option.blocks, target, step.image);
+  } else {
+    step.kernel = pack_streamed(option.layers.front(), first_layer == 0, target, step.image);
+  }
+  return step;
+}
+
+std::string describe(const Step& step, std::int64_t rows, const Target& target) {
+  const int plane_rows = kPlaneColumns * target.rows_per_word();
+  const char* const arithmetic = target.half ? "fp16 tensor cores" : "3 x TF32";
+  if (const auto* on_chip = std::get_if<OnChipStep>(&step.kernel)) {
+    const OnChipShape& shape = on_chip->shape;
+    const std::string family = on_chip->is_cones() ? fmt::format("{} cones on chip", shape.parts)
+                               : shape.cluster     ? fmt::format("on chip, cluster of {}", shape.parts)
+                                                   : "on chip";
+    return fmt::format("{}, {} rows a block, {}", family,
+                       plane_rows * choose_planes(shape, step.layers(), rows, target), arithmetic);
+  }
+  const auto& layer = std::get<StreamedStep>(step.kernel);
+  std::vector<std::string> kernels;
+  if (layer.runs > 0) {
+    kernels.push_back(fmt::format("streamed tiles, {} rows a warp, {}", plane_rows * choose_lane_words(rows, target), arithmetic));
+  }
+  if (const auto* stages = std::get_if<Stages>(&layer.loose)) {
+    kernels.push_back(fmt::format("staged, {} outputs a block, FMA", kStagedWarps * stages->quads * kQuad));
+  } else if (layer.loose_outputs > 0) {
+    kernels.emplace_back("gathered, FMA");
+  }
+  if (layer.pushed) kernels.emplace_back("pushed if the input is very sparse");
+  return fmt::format("{}", fmt::join(kernels, "; "));
+}
+
+}  // namespace
+
+std::vector<Step> schedule(std::span<const LayerPlan> layers, int first_layer, const Target& target) {
+  std::vector<Option> options;
+  for (auto rest = layers; !rest.empty(); rest = rest.subspan(options.back().layers.size())) {
+    options.push_back(choose(rest, target));
+  }
+  // A step of many layers is packed by all threads, and single layers side by side.
+  std::vector<Step> steps(options.size());
+  const auto pack_if = [&](std::int64_t i, bool single) {
+    if ((options[i].layers.size() == 1) != single) return;
+    steps[i] = pack(options[i], first_layer + static_cast<int>(options[i].layers.data() - layers.data()), target);
+  };
+  for (std::int64_t i = 0; i < std::ssize(options); ++i) pack_if(i, false);
+  parallel_for(std::ssize(options), [&](std::int64_t i) { pack_if(i, true); });
+  return steps;
+}
+
+StepSummary summarize(const Step& step, std::int64_t rows, const Target& target) {
+  const Cost cost = step_cost(step, rows, target);
+  return {step.first_layer, step.layers(), describe(step, rows, target), cost.bytes, cost.seconds};
+}
+
+}  // namespace sparseline::plan::gpu

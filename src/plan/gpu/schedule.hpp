@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plan/gpu/step.hpp"
+#include "plan/layer_plan.hpp"
+#include "plan/summary.hpp"
+#include "plan/tiling.hpp"
+
+namespace sparseline::plan::gpu {
+
+/// Tensor cores truncate, and from 28 inputs up the fp32 error bound has room for that.
+inline constexpr TilingRules kTilingRules{.least_fill = 0.25, .least_fan_in = 28};
+
+/// Divides consecutive layers into steps, gives each the cheapest kernel family, and packs it.
+std::vector<Step> schedule(std::span<const LayerPlan> layers, int first_layer, const Target& target);
+
+/// The step's family, parameters and predicted cost at this many live rows.
+StepSummary summarize(const Step& step, std::int64_t rows, const Target& target);
+
+}  // namespace sparseline::plan::gpu

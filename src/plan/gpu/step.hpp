@@ -1,0 +1,128 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "plan/activation.hpp"
+#include "plan/gpu/layout.hpp"
+#include "plan/gpu/target.hpp"
+
+namespace sparseline::plan::gpu {
+
+/// An array of T inside a step's image.
+template <class T>
+struct Offset {
+  std::size_t bytes = 0;
+
+  [[nodiscard]] const T* in(const std::byte* image) const {
+    return reinterpret_cast<const T*>(image + bytes);
+  }
+};
+
+/// The arrays of one step, as they will lie in the device's memory.
+class Image {
+ public:
+  struct Piece {
+    std::size_t offset;
+    std::span<const std::byte> bytes;
+    std::shared_ptr<const void> owner;
+  };
+
+  template <class T>
+  Offset<T> add(std::vector<T> values) {
+    const auto owner = std::make_shared<std::vector<T>>(std::move(values));
+    return {add(std::as_bytes(std::span(*owner)), owner)};
+  }
+
+  /// Returns the offset of the bytes, which starts a cache line.
+  std::size_t add(std::span<const std::byte> bytes, std::shared_ptr<const void> owner) {
+    constexpr std::size_t kAlignment = 256;
+    pieces_.push_back({size_, bytes, std::move(owner)});
+    size_ += (bytes.size() + kAlignment - 1) / kAlignment * kAlignment;
+    return pieces_.back().offset;
+  }
+
+  [[nodiscard]] const std::vector<Piece>& pieces() const { return pieces_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
+  std::vector<Piece> pieces_;
+  std::size_t size_ = 0;
+};
+
+/// The sizes that decide the time of an on-chip step.
+struct OnChipShape {
+  int parts = 1;  ///< The blocks that share the same rows.
+  bool cluster = false;
+  int warps = kMostOnChipWarps;
+  int slots = 0;       ///< The most that a part holds.
+  double records = 0;  ///< Of the busiest warp in a part, per layer.
+};
+
+/// Layers whose activations stay in shared memory. One block holds them whole, or a cluster holds
+/// them between its blocks, or they fall into independent cones that overlap a little.
+struct OnChipStep {
+  OnChipShape shape;
+  Activation activation;  ///< The same for all the layers.
+  Offset<std::byte> records{};
+  Offset<std::int32_t> starts{};  ///< The first record: [layer][part][warp].
+  Offset<Share> shares{};         ///< [boundary between layers][part]
+  Offset<std::int32_t> slots{};
+
+  /// Cones hold a whole layer only at their ends, so a batch cannot stop inside them.
+  [[nodiscard]] bool is_cones() const { return shape.parts > 1 && !shape.cluster; }
+};
+
+/// Edges in compressed rows.
+struct EdgeLists {
+  Offset<std::int64_t> starts{};
+  Offset<Edge> edges{};
+};
+
+struct Stages {
+  int groups = 0;  ///< Of outputs, a block each.
+  int quads = 0;   ///< Per warp.
+  int stage_inputs = 0;
+  std::int64_t lines = 0;              ///< Staged by all groups together.
+  Offset<std::int64_t> input_start{};  ///< [group]
+  Offset<std::int32_t> inputs{};
+  Offset<std::int64_t> list_start{};   ///< [group]; its lists are [warp][stage][quad].
+  EdgeLists lists{};
+};
+
+/// One layer, from the device's memory to the device's memory.
+struct StreamedStep {
+  Activation activation{};
+
+  int runs = 0;
+  std::int64_t record_count = 0;
+  Offset<Run> run_table{};
+  Offset<std::byte> records{};
+
+  int first_loose = 0;
+  int loose_outputs = 0;
+  std::int64_t loose_edges = 0;
+  Offset<float> loose_bias{};
+  std::variant<std::monostate, EdgeLists, Stages> loose{};
+
+  /// The same edges by input, for a first layer that can walk the non-zeros of its input.
+  std::optional<EdgeLists> pushed{};
+};
+
+struct Step {
+  int first_layer = 0;
+  std::vector<std::int32_t> widths;  ///< In slots: before the first layer, then after each.
+  std::int64_t edges = 0;
+  std::variant<StreamedStep, OnChipStep> kernel;
+  Image image;
+
+  [[nodiscard]] int layers() const { return static_cast<int>(widths.size()) - 1; }
+  [[nodiscard]] int end_layer() const { return first_layer + layers(); }
+};
+
+}  // namespace sparseline::plan::gpu

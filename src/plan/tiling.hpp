@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "plan/layer_plan.hpp"
+
+namespace sparseline::plan {
+
+/// When a device is better off with a tile than with loose outputs.
+struct TilingRules {
+  double least_fill = 0.4;  ///< The share of a tile's weights that must be real edges.
+  int least_fan_in = 1;
+};
+
+struct Tile {
+  std::vector<std::int32_t> outputs;  ///< At most kTile, all with the same inputs.
+  std::vector<std::int32_t> panels;   ///< Indices into Tiling::panels.
+};
+
+/// The structure of one layer, in the caller's neuron numbers.
+struct Tiling {
+  std::vector<Panel> panels;
+  std::vector<Tile> tiles;  ///< In the order in which to run them.
+  std::vector<std::int32_t> loose;
+};
+
+/// Finds tiles from the pattern alone. `by_output` has a row per output, listing its inputs.
+Tiling find_tiles(const SparseMatrix& by_output, const TilingRules& rules);
+
+}  // namespace sparseline::plan

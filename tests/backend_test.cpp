@@ -1,0 +1,236 @@
+// One set of tests for every back end and kernel. Those that the machine lacks skip by name.
+
+#include <hwy/targets.h>
+
+#include <numeric>
+
+#include "core/matrix_tools.hpp"
+#include "core/meaning.hpp"
+#include "engine/runner.hpp"
+#include "generate/inputs.hpp"
+#include "kernel_space.hpp"
+#include "support.hpp"
+
+namespace sparseline::test {
+namespace {
+
+using generate::Form;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+std::vector<Variant> all_variants() {
+  std::vector<Variant> variants = gpu_variants();
+  variants.push_back({"reference", Device::reference});
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    variants.push_back({std::string("cpu_") + hwy::TargetName(target), Device::cpu, Precision::fp32, {}, target});
+  }
+  return variants;
+}
+
+class Backends : public ::testing::TestWithParam<Variant> {
+ protected:
+  void SetUp() override {
+    if (GetParam().device == Device::cuda) {
+      if (const auto cause = why_no_cuda()) GTEST_SKIP() << *cause;
+    }
+    hwy::SetSupportedTargetsForTest(GetParam().instruction_set);
+  }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+
+  static bool half() { return GetParam().precision == Precision::fp16; }
+
+  static Runner load(const Network& network, int threads = 0) {
+    return {network, {GetParam().device, GetParam().precision, threads}, GetParam().choices};
+  }
+
+  static Result run(Runner& runner, const SparseMatrix& input) {
+    runner.upload(input);
+    runner.infer();
+    return runner.result();
+  }
+
+  static std::vector<float> outputs(const Network& network, const SparseMatrix& input) {
+    Runner runner = load(network);
+    return all_rows(run(runner, input), input.rows(), network.outputs());
+  }
+
+  static std::vector<float> product(const SparseMatrix& input, const SparseMatrix& weights) {
+    return outputs(Network({Layer{weights}}), input);
+  }
+
+  static void expect_right(const Network& network, const SparseMatrix& input) {
+    expect_within_bound(network, input, outputs(network, input), GetParam().precision);
+  }
+};
+
+TEST_P(Backends, MultipliesSmallMatrices) {
+  EXPECT_THAT(product(dense({{3, 1}}), dense({{0, 2}, {0, 0}})), ElementsAre(0, 6));
+  EXPECT_THAT(product(dense({{1, 1, 1}}), dense({{2, 0, 0}, {0, 0, 0}, {0, 0, 0}})), ElementsAre(2, 0, 0));
+  EXPECT_THAT(product(dense({{1, 1}}), dense({{0, 0, 0}, {0, 0, 0}})), ElementsAre(0, 0, 0));
+  for (const int rows : {1, 2, 3, 4, 5, 6, 33, 143}) {
+    EXPECT_EQ(product(dense(std::vector<std::vector<float>>(rows, {1, 2})), dense({{1, 2}, {3, 4}})),
+              to_dense(dense(std::vector<std::vector<float>>(rows, {7, 10}))));
+  }
+}
+
+TEST_P(Backends, AddsTheBiasByEitherRule) {
+  Layer layer{dense({{1, 0, -4, 8}}), {0.5}, BiasRule::always, {-1, 4}};
+  const SparseMatrix input = dense({{1}, {0}});
+  EXPECT_THAT(outputs(Network({layer}), input), ElementsAre(1.5, 0.5, -1, 4, 0.5, 0.5, 0.5, 0.5));
+  layer.bias_rule = BiasRule::where_nonzero;
+  EXPECT_THAT(outputs(Network({layer}), input), ElementsAre(1.5, 0, -1, 4, 0, 0, 0, 0));
+}
+
+TEST_P(Backends, KeepsADeadRowThatALaterBiasRevives) {
+  std::vector<Layer> layers(12, {dense({{1}}), {-1}, BiasRule::always, {.low = 0}});
+  layers[9].bias = {3};
+  Runner runner = load(Network(layers));
+  EXPECT_THAT(run(runner, dense({{1}, {20}, {0}})).values, ElementsAre(1, 12, 1));
+  EXPECT_THAT(runner.live_rows(), Each(3));
+}
+
+TEST_P(Backends, EndsInASigmoidOrASoftmax) {
+  const Layer layer{dense({{1, 0}, {0, 1}})};
+  const auto near = [](float value) { return ::testing::FloatNear(value, 1e-6); };
+  const SparseMatrix input = dense({{0, 0}, {1000, 998}});
+  EXPECT_THAT(outputs(Network({layer}, Ending::sigmoid), input), ElementsAre(0.5, 0.5, 1, 1));
+  EXPECT_THAT(outputs(Network({layer}, Ending::softmax), input), ElementsAre(0.5, 0.5, near(0.880797), near(0.119203)));
+}
+
+TEST_P(Backends, MatchesTheReferenceOnAwkwardNetworks) {
+  for (int seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random = seeded(seed);
+    const Network network = awkward_network(random);
+    Runner runner = load(network);
+    for (const int rows : {1, pick(random, 2, 150), 0}) {
+      const SparseMatrix input = awkward_input(random, rows, network.inputs());
+      expect_within_bound(network, input, all_rows(run(runner, input), rows, network.outputs()), GetParam().precision);
+    }
+  }
+}
+
+TEST_P(Backends, MatchesTheReferenceOnAWideUnstructuredLayer) {
+  Random random = seeded(1);
+  expect_right(Network({Layer{generate::random_weights(1501, 603, 0.03, 1)}}), awkward_input(random, 70, 1501));
+}
+
+TEST_P(Backends, MatchesTheReferenceOnRadixNets) {
+  for (const Form form : {Form::shuffled, Form::unsaturated}) {
+    const int rows = form == Form::shuffled ? 500 : 140;
+    expect_right(generate::radix_net({560, 11, 1, form}), generate::seeded_input(560, rows, form, 1));
+  }
+}
+
+TEST_P(Backends, HoldsTheErrorBoundAtExtremeScales) {
+  if (half()) GTEST_SKIP() << "fp16 has no such range";
+  Random random = seeded(2);
+  std::vector<std::vector<float>> rows(3, std::vector<float>(200));
+  for (int i = 0; i < 200; ++i) {
+    rows[0][i] = random.between(-1e20, 1e20);
+    rows[1][i] = random.between(-1e-20, 1e-20);
+    rows[2][i] = rows[i % 50 == 0 ? 0 : 1][i];
+  }
+  for (const double structured : {0, 1}) expect_right(Network({Layer{awkward_weights(random, 200, 200, structured)}}), dense(rows));
+}
+
+TEST_P(Backends, HoldsTheErrorBoundWhereTruncationIsWorst) {
+  // Every bit that a tensor core cuts off is set, in the smallest tile that it is given.
+  const auto value = std::bit_cast<float>(0x3F801FFFU);
+  expect_right(Network({Layer{dense(std::vector(28, std::vector(16, value)))}}), dense({std::vector(28, value)}));
+}
+
+TEST_P(Backends, GivesARowTheSameBitsAloneAndOnAnyThreads) {
+  const Network network = generate::radix_net({512, 10, 0, Form::shuffled});
+  const SparseMatrix input = generate::seeded_input(512, 400, Form::shuffled, 0);
+  Runner runner = load(network, 3);
+  const Result together = run(runner, input);
+  ASSERT_GT(together.categories.size(), 5);
+  EXPECT_EQ(run(runner, input).values, together.values);
+  Runner single = load(network, 1);
+  EXPECT_EQ(run(single, select_rows(input, together.categories)).values, together.values);
+  const Result alone = run(single, select_rows(input, std::span(together.categories).last(1)));
+  EXPECT_TRUE(std::ranges::equal(alone.values, std::span(together.values).last(512)));
+}
+
+TEST_P(Backends, SumsInOneOrder) {
+  if (half()) GTEST_SKIP() << "fp16 has no such range";
+  Runner runner = load(Network({Layer{dense({{1e8}, {1}, {-1e8}})}}));
+  const SparseMatrix input = dense({{1, 1, 1}});
+  const auto first = run(runner, input).values;
+  for (int repeat = 0; repeat < 50; ++repeat) EXPECT_EQ(run(runner, input).values, first);
+}
+
+TEST_P(Backends, KeepsANanInItsRow) {
+  const Network network = generate::radix_net({512, 6, 0, Form::unsaturated});
+  auto values = to_dense(generate::seeded_input(512, 40, Form::unsaturated, 0));
+  auto expected = outputs(network, SparseMatrix::from_dense(40, 512, values));
+  constexpr std::int64_t kRowStart = std::int64_t{7} * 512;
+  values[kRowStart + 3] = NAN;
+  std::fill_n(&expected[kRowStart], 512, NAN);
+  EXPECT_THAT(outputs(network, SparseMatrix::from_dense(40, 512, values)),
+              ::testing::Pointwise(::testing::NanSensitiveFloatEq(), expected));
+}
+
+TEST_P(Backends, CountsTheLiveRowsOfEachLayer) {
+  // Each layer takes 1 from every neuron, so row r dies in layer r + 1.
+  constexpr int kLayers = 21;
+  const Network radix = generate::radix_net({512, kLayers});
+  std::vector<Layer> layers;
+  for (const Layer& layer : radix.layers()) {
+    const SparseMatrix& pattern = layer.weights;
+    layers.push_back(challenge_layer({512, {pattern.offsets().begin(), pattern.offsets().end()},
+                                      {pattern.indices().begin(), pattern.indices().end()},
+                                      std::vector(pattern.nonzeros(), 1.0F / 32)}, -1));
+  }
+  std::vector<std::vector<float>> rows;
+  for (int row = 0; row < 24; ++row) rows.emplace_back(512, row + 1);
+  Runner runner = load(Network(layers));
+  EXPECT_THAT(run(runner, dense(rows)).categories, ElementsAre(21, 22, 23));
+  std::vector<std::int64_t> expected(kLayers);
+  std::iota(expected.rbegin(), expected.rend(), 24 - kLayers + 1);
+  EXPECT_EQ(runner.live_rows(), expected);
+  rows.resize(2);
+  EXPECT_THAT(run(runner, dense(rows)).categories, IsEmpty());
+}
+
+TEST_P(Backends, MergesDuplicatesWithoutChangingABit) {
+  // Deep, because a search must be small beside the whole run.
+  const Network network = generate::radix_net({64, 4000, 0, Form::unsaturated});
+  std::vector<std::int64_t> picks;
+  for (int row = 0; row < 45; ++row) picks.push_back(row * row % 7);
+  const SparseMatrix input = select_rows(generate::seeded_input(64, 7, Form::unsaturated, 0), picks);
+  Runner runner = load(network);
+  const Result plain = run(runner, input);
+  const auto live = runner.live_rows();
+  runner.set_merge_duplicates(true);
+  const Result merged = run(runner, input);
+  EXPECT_GE(runner.merged_rows(), 41);
+  EXPECT_EQ(merged.categories, plain.categories);
+  EXPECT_EQ(merged.values, plain.values);
+  EXPECT_EQ(runner.live_rows(), live);
+}
+
+TEST_P(Backends, DropsOnlyRowsThatAreEqualInFull) {
+  const Network network({Layer{dense({{1, 0}, {0, 1}})}, Layer{dense({{1}, {1}})}});
+  const Runner runner = load(network);
+  const auto batch = runner.backend().make_batch(0);
+  batch->upload(dense({{1, 2}, {1, 2}, {1, 3}}));
+  batch->restart();
+  ASSERT_EQ(batch->advance(1), 1);
+  EXPECT_THAT(batch->drop_equal(std::vector<RowPair>{{1, 0}, {2, 0}}), ElementsAre(true, false));
+  EXPECT_THAT(batch->rows(), ElementsAre(0, 2));
+}
+
+TEST_P(Backends, FullSizeBatchHitsNoGridLimit) {
+  constexpr std::int64_t kRows = 1'048'561;
+  const SparseMatrix identity(5, {0, 1, 2, 3, 4, 5}, {0, 1, 2, 3, 4}, {1, 1, 1, 1, 1});
+  const std::vector<float> ones(kRows * 5, 1);
+  EXPECT_TRUE(product(SparseMatrix::from_dense(kRows, 5, ones), identity) == ones);
+}
+
+INSTANTIATE_TEST_SUITE_P(All, Backends, ::testing::ValuesIn(all_variants()), ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace sparseline::test

@@ -1,0 +1,67 @@
+"""Fixtures for tests of the `sparseline` command, which the variable SPARSELINE names."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class Command:
+    def __init__(self, folder):
+        self.folder = folder
+        self.program = Path(os.environ.get("SPARSELINE", ROOT / "build/sparseline")).resolve()
+
+    def __call__(self, *arguments, status=0):
+        done = subprocess.run(
+            [self.program, *map(str, arguments)], cwd=self.folder, capture_output=True, text=True, check=False
+        )
+        assert status is None or done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def json(self, *arguments, status=0):
+        return json.loads(self(*arguments, "--json", status=status).stdout)
+
+    def error(self, *arguments, status=2):
+        """The one line that a failure prints."""
+        done = self(*arguments, status=status)
+        assert done.stdout == ""
+        assert done.stderr.count("\n") == 1, done.stderr
+        return done.stderr
+
+
+@pytest.fixture
+def sparseline(tmp_path):
+    return Command(tmp_path)
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """The arguments for W = [[1, 2], [3, 4]] on the rows [1, 2], [0, 0] and [0, 1]."""
+    (tmp_path / "net").mkdir()
+    (tmp_path / "net/n2-l1.tsv").write_text("1\t1\t1\n1\t2\t2\n2\t1\t3\n2\t2\t4\n")
+    (tmp_path / "in.tsv").write_text("1\t1\t1\n1\t2\t2\n3\t2\t1\n")
+    return ["net", "in.tsv", "--bias", "0"]
+
+
+@pytest.fixture
+def no_gpu_because(sparseline, tiny):
+    return sparseline("run", *tiny, "--device", "cuda", status=None).stderr.strip()
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request, no_gpu_because):
+    if request.param == "cuda" and "not available" in no_gpu_because:
+        pytest.skip(no_gpu_because)
+    return request.param
+
+
+@pytest.fixture
+def data():
+    folder = Path(os.environ.get("SPARSELINE_DATA", ROOT.parent / "shared/data"))
+    if not (folder / "challenge").is_dir():
+        pytest.skip(f"the challenge's files are not in {folder}")
+    return folder.resolve()

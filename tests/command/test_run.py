@@ -1,0 +1,126 @@
+import bz2
+import gzip
+import lzma
+import shutil
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+
+TINY_OUTPUT = [[7, 10], [0, 0], [3, 4]]
+
+
+def test_reports_the_run(sparseline, tiny, device):
+    report = sparseline.json("run", *tiny, "--device", device)
+    counts = {key: report[key] for key in ("device", "precision", "rows", "layers", "edges", "categories")}
+    assert counts == {"device": device, "precision": "fp32", "rows": 3, "layers": 1, "edges": 4, "categories": 2}
+    assert report["live_row_layers"] == 3
+    assert list(report["seconds"]) == ["load", "plan", "upload", "inference"]
+    assert report["edges_per_second"] == pytest.approx(12 / report["seconds"]["inference"])
+
+
+def test_expect_compares_row_numbers_not_their_count(sparseline, tiny, tmp_path):
+    sparseline("run", *tiny, "--categories", "found.tsv")
+    assert (tmp_path / "found.tsv").read_text() == "1\n3\n"
+    assert "PASS" in sparseline("run", *tiny, "--expect", "found.tsv").stdout
+    assert "PASS" in sparseline("run", *tiny, "--expect", "found.tsv", "--rows", 2).stdout
+    (tmp_path / "other.tsv").write_text("1\n2\n")
+    verdict = sparseline("run", *tiny, "--expect", "other.tsv", status=1).stdout
+    assert "FAIL: 2 categories moved: 1 missing (2), 1 extra (3)" in verdict
+
+
+def test_numpy_and_scipy_read_the_outputs(sparseline, tiny, tmp_path):
+    for name in ("out.tsv", "out.mtx", "out.npy", "out.npz"):
+        sparseline("run", *tiny, "--output", name)
+    assert (tmp_path / "out.tsv").read_text() == "1\t1\t7\n1\t2\t10\n3\t1\t3\n3\t2\t4\n"
+    assert scipy.io.mmread(tmp_path / "out.mtx").toarray().tolist() == TINY_OUTPUT
+    assert np.load(tmp_path / "out.npy").tolist() == TINY_OUTPUT
+    assert scipy.sparse.load_npz(tmp_path / "out.npz").toarray().tolist() == TINY_OUTPUT
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "uint8"])
+def test_reads_what_numpy_and_scipy_write(sparseline, tiny, tmp_path, dtype):
+    rows = np.array([[1, 2], [0, 0], [0, 1]], dtype)
+    for form in ("csr", "csc", "coo"):
+        scipy.sparse.save_npz(tmp_path / f"in-{form}.npz", scipy.sparse.csr_matrix(rows).asformat(form), form != "csr")
+    np.save(tmp_path / "in-c.npy", rows)
+    np.save(tmp_path / "in-f.npy", np.asfortranarray(rows))
+    scipy.io.mmwrite(tmp_path / "in-array.mtx", rows.astype(float))
+    for path in tmp_path.glob("in-*"):
+        sparseline("run", "net", path, *tiny[2:], "--output", "out.npy")
+        assert np.load(tmp_path / "out.npy").tolist() == TINY_OUTPUT, path
+
+
+def test_refuses_arrays_that_are_no_input(sparseline, tiny, tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([[None, 1]]))
+    np.savez(tmp_path / "dense.npz", np.ones((2, 2)))
+    np.save(tmp_path / "cut.npy", np.ones((9, 2)))
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "cut.npy").read_bytes()[:-3])
+    for name, cause in [("objects.npy", "not supported"), ("dense.npz", "save_npz"), ("cut.npy", "cut off")]:
+        assert cause in sparseline.error("run", "net", name, *tiny[2:])
+
+
+@pytest.mark.parametrize(
+    ("archive", "codec"), [("gztar", gzip), ("xztar", lzma), ("bztar", bz2), ("zip", gzip), ("tar", lzma)]
+)
+def test_reads_files_as_downloaded(sparseline, tiny, tmp_path, archive, codec):
+    network = shutil.make_archive(tmp_path / "réseau 1", archive, tmp_path, "net")
+    (tmp_path / "in.packed").write_bytes(codec.compress((tmp_path / "in.tsv").read_bytes()))
+    sparseline("run", network, "in.packed", *tiny[2:], "--output", "out.npy")
+    assert np.load(tmp_path / "out.npy").tolist() == TINY_OUTPUT
+
+
+@pytest.mark.parametrize("codec", [gzip, lzma, bz2])
+def test_a_cut_off_download_is_an_error(sparseline, tiny, tmp_path, codec):
+    whole = codec.compress("".join(f"{row}\t1\t1\n" for row in range(1, 50000)).encode())
+    for kept in (len(whole) // 2, len(whole) - 3):
+        (tmp_path / "cut").write_bytes(whole[:kept])
+        assert "cut: the file is damaged or cut off" in sparseline.error("run", "net", "cut", *tiny[2:])
+
+
+def test_bad_input_leaves_no_output(sparseline, tiny, tmp_path):
+    (tmp_path / "in.tsv").write_text("1 1 1\n1 2 1\n1 x 2\n")
+    before = set(tmp_path.iterdir())
+    message = sparseline.error("run", *tiny, "--output", "out.tsv", "--categories", "found.tsv", "--json")
+    assert message == 'sparseline: in.tsv:3: "x" is not a number\n'
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_an_index_of_zero_suggests_the_flag_that_reads_it(sparseline, tiny, tmp_path):
+    (tmp_path / "net/n2-l1.tsv").write_text("0 1 2\n")
+    (tmp_path / "in.tsv").write_text("0 0 3\n")
+    assert "--index-base 0" in sparseline.error("run", *tiny)
+    sparseline("run", *tiny, "--index-base", 0, "--output", "out.npy")
+    assert np.load(tmp_path / "out.npy").tolist() == [[0, 6]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--rows", "0"], "not a whole number from 1"),
+        (["--rows", "1.5M"], "not a whole number"),
+        (["--rows", "010"], "has 3 rows, but 10 were asked for"),
+        (["--rows", "1k"], "but 1024 were asked for"),
+        (["--threads", "-1"], "--threads"),
+        (["--device", "tpu"], "not one of auto|cpu|cuda|reference"),
+        (["--device", "CPU", "--precision", "fp16"], "fp16 runs only on the device cuda"),
+        (["--cap", "-1"], "empty range"),
+        (["--output", "out.xlsx"], "must end in"),
+        (["--output", "nowhere/out.tsv"], "cannot be written"),
+        (["--output", "out.tsv", "--categories", "./out.tsv"], "named by both"),
+        (["--expect", "absent.tsv"], "absent.tsv: No such file"),
+    ],
+)
+def test_bad_usage_gets_one_line(sparseline, tiny, flags, cause):
+    assert cause in sparseline.error("run", *tiny, *flags)
+
+
+def test_a_missing_gpu_is_a_system_failure(sparseline, tiny, no_gpu_because):
+    if not no_gpu_because:
+        pytest.skip("this machine has a GPU")
+    assert "CUDA is not available" in sparseline.error("run", *tiny, "--device", "cuda", status=3)
+
+
+def test_a_full_disk_is_a_system_failure(sparseline, tiny):
+    assert "No space left" in sparseline.error("run", *tiny, "--categories", "/dev/full", status=3)

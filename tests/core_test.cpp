@@ -1,0 +1,80 @@
+#include <thread>
+
+#include "core/matrix_tools.hpp"
+#include "core/parallel.hpp"
+#include "measure/timer.hpp"
+#include "support.hpp"
+
+namespace sparseline::test {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+TEST(Matrix, SortsAddsDuplicatesAndDropsZeros) {
+  const SparseMatrix matrix(4, {0, 4, 4, 7}, {3, 0, 3, 1, 2, 2, 0}, {1, 5, 2, 0, 4, -4, 7});
+  EXPECT_THAT(to_dense(matrix), ElementsAre(5, 0, 0, 3, 0, 0, 0, 0, 7, 0, 0, 0));
+  EXPECT_EQ(matrix.nonzeros(), 3);
+}
+
+TEST(Matrix, RefusesArraysThatAreNoMatrix) {
+  EXPECT_THAT(input_error([] { SparseMatrix(2, {0, 1}, {4}, {1}); }), HasSubstr("column 4 is outside"));
+  EXPECT_THAT(input_error([] { SparseMatrix(2, {0, 2}, {1, -1}, {1, 1}); }), HasSubstr("column -1 is outside"));
+  EXPECT_THAT(input_error([] { SparseMatrix(2, {0, 2, 1}, {0}, {1}); }), HasSubstr("offsets must rise"));
+  EXPECT_THAT(input_error([] { SparseMatrix(2, {}, {}, {}); }), HasSubstr("offsets must rise"));
+  EXPECT_THAT(input_error([] { SparseMatrix::from_dense(2, 2, std::vector<float>(3)); }), HasSubstr("do not fill"));
+}
+
+TEST(Network, RefusesLayersThatMakeNoNetwork) {
+  const Layer wide{dense({{1, 2}})};
+  const auto error = [](std::vector<Layer> layers) { return input_error([&] { const Network network(layers); }); };
+  EXPECT_EQ(error({wide, wide}), "layer 1 has 2 outputs but layer 2 has 1 inputs");
+  EXPECT_THAT(error({}), HasSubstr("at least one layer"));
+  EXPECT_THAT(error({{dense({{NAN}})}}), HasSubstr("NaN or infinite weight"));
+  EXPECT_THAT(error({{wide.weights, {INFINITY}}}), HasSubstr("NaN or infinite bias"));
+  EXPECT_THAT(error({{wide.weights, {1, 2, 3}}}), HasSubstr("2 outputs but 3 biases"));
+  EXPECT_THAT(error({{.weights = wide.weights, .clamp = {1, 0}}}), HasSubstr("empty range"));
+}
+
+TEST(Engine, RefusesAnInputOfAnotherWidth) {
+  Engine engine(Network({Layer{dense({{1, 2}})}}));
+  EXPECT_THAT(input_error([&] { engine.run(dense({{1, 2}})); }), HasSubstr("2 columns, but the network has 1"));
+  EXPECT_THAT(engine.run(dense({{0}, {3}})).values, ElementsAre(3, 6));
+}
+
+TEST(Engine, RunsBesideOthersOnSeparateThreads) {
+  Random random = seeded(5);
+  const Network network = awkward_network(random);
+  const SparseMatrix input = awkward_input(random, 200, network.inputs());
+  const Result expected = Engine(network).run(input);
+  std::array<std::jthread, 3> threads;
+  for (auto& thread : threads) thread = std::jthread([&] { EXPECT_EQ(Engine(network).run(input).values, expected.values); });
+}
+
+TEST(Parallel, ReportsTheFirstFailure) {
+  EXPECT_EQ(input_error([] {
+              parallel_for(100, [](std::int64_t i) {
+                if (i >= 40) throw InputError(std::to_string(i));
+              });
+            }),
+            "40");
+}
+
+TEST(Timer, LeavesOutTheWarmUpAndStopsOnceSteady) {
+  int calls = 0;
+  const measure::Timing timing = measure::repeat([&] { return ++calls == 1 ? 100 : 0.02; });
+  EXPECT_EQ(timing.median, 0.02);
+  EXPECT_EQ(timing.repeats, 5);
+  EXPECT_EQ(calls, 6);
+}
+
+TEST(Timer, RepeatsNoisyRunsUntilTheBudgetEnds) {
+  int calls = 0;
+  const measure::Timing timing = measure::repeat([&] { return ++calls % 2 == 0 ? 0.03125 : 0.09375; });
+  EXPECT_EQ(timing.repeats, 16);
+  EXPECT_DOUBLE_EQ(timing.median, 0.0625);
+  EXPECT_DOUBLE_EQ(timing.spread, 1);
+}
+
+}  // namespace
+}  // namespace sparseline::test

@@ -1,0 +1,194 @@
+// Runs GPU plans on the host, reading the packed bytes as the kernels do. This checks their index
+// arithmetic on machines with no GPU.
+
+#include <cstring>
+
+#include "core/matrix_tools.hpp"
+#include "generate/inputs.hpp"
+#include "kernel_space.hpp"
+#include "plan/gpu/cost.hpp"
+#include "plan/gpu/records.hpp"
+#include "plan/gpu/schedule.hpp"
+#include "plan/planner.hpp"
+#include "support.hpp"
+
+namespace sparseline::test {
+namespace {
+
+namespace gpu = plan::gpu;
+
+using Slots = std::vector<double>;
+using Addresses = std::array<std::array<std::uint32_t, 4>, 4>;
+
+double from_half(std::uint16_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const double magnitude = std::ldexp((bits & 1023) + (exponent > 0 ? 1024 : 0), std::max(exponent, 1) - 25);
+  return bits >> 15 != 0 ? -magnitude : magnitude;
+}
+
+double activated(double sum, float bias, const plan::Activation& activation) {
+  return std::clamp<double>(sum + (sum != 0 || activation.bias_always ? bias : 0), activation.low, activation.high);
+}
+
+/// One step, for one row.
+class Interpreter {
+ public:
+  Interpreter(const gpu::Step& step, bool half) : step_(step), half_(half), bytes_(step.image.size()) {
+    for (const auto& piece : step.image.pieces()) std::ranges::copy(piece.bytes, bytes_.data() + piece.offset);
+  }
+
+  [[nodiscard]] Slots run(const Slots& in) const {
+    Slots out(step_.widths.back(), NAN);
+    std::visit([&](const auto& kernel) { run(kernel, in, out); }, step_.kernel);
+    return out;
+  }
+
+ private:
+  template <class T>
+  [[nodiscard]] const T* at(gpu::Offset<T> offset) const { return offset.in(bytes_.data()); }
+
+  [[nodiscard]] double weight(const std::byte* record, int output, int t, int load) const {
+    const int lane = output % 8 * 4 + t;
+    if (half_) return from_half(reinterpret_cast<const std::uint16_t*>(record)[lane * 8 + load / 2 * 4 + output / 8 * 2 + load % 2]);
+    return reinterpret_cast<const float*>(record)[(load / 2 * gpu::kWarp + lane) * 4 + load % 2 * 2 + output / 8];
+  }
+
+  /// One warp's work in one layer. `ahead` is a run's first panel. Returns the next record.
+  const std::byte* walk(const std::byte* record, std::optional<Addresses> ahead, const plan::Activation& activation,
+                        const std::function<double(std::uint32_t)>& read, Slots& out, int first_tile) const {
+    Addresses held{};
+    std::array<double, 16> sums{};
+    for (std::uint32_t flags = 0; (flags & gpu::kEndsWork) == 0; record += gpu::record_bytes(half_)) {
+      const auto& [slots, bias] = *reinterpret_cast<const gpu::RecordHeader*>(record + gpu::weight_bytes(half_));
+      flags = slots[3][0];
+      if ((flags & gpu::kIdle) != 0) continue;
+      if ((flags & gpu::kFresh) != 0) held = ahead.value_or(slots);
+      if ((flags & gpu::kGathersAhead) != 0) ahead = slots;
+      for (int i = 0; i < 256; ++i) {
+        sums[i / 16] += weight(record, i / 16, i % 4, i / 4 % 4) * read(held[i % 4][i / 4 % 4] & gpu::kSlotMask);
+      }
+      if ((flags & gpu::kEndsTile) == 0) continue;
+      for (int i = 0; i < 16; ++i) {
+        out.at((first_tile + (slots[0][1] >> gpu::kTagShift)) * 16 + i) = activated(std::exchange(sums[i], 0), bias[i % 8][i / 8], activation);
+      }
+    }
+    return record;
+  }
+
+  void run(const gpu::OnChipStep& kernel, const Slots& in, Slots& out) const {
+    const gpu::OnChipShape& shape = kernel.shape;
+    const auto share = [&](int boundary, int part) {
+      const gpu::Share found = at(kernel.shares)[boundary * shape.parts + part];
+      return std::span(at(kernel.slots) + found.first, found.count);
+    };
+    std::vector<Slots> held(shape.parts, Slots(shape.slots, NAN));
+    for (int part = 0; part < shape.parts; ++part) {
+      for (std::size_t i = 0; i < share(0, part).size(); ++i) held[part].at(i) = in.at(share(0, part)[i]);
+    }
+    const int streams = shape.parts * shape.warps;
+    std::vector<const std::byte*> next(streams);
+    for (int layer = 0; layer < step_.layers(); ++layer) {
+      std::vector<Slots> written(shape.parts, Slots(shape.slots, NAN));
+      for (int stream = 0; stream < streams; ++stream) {
+        const int part = stream / shape.warps;
+        const std::byte* const start = at(kernel.records) + std::int64_t{at(kernel.starts)[layer * streams + stream]} * gpu::record_bytes(half_);
+        EXPECT_TRUE(layer == 0 || next[stream] == start) << "a warp's stream must run on through the layers";
+        const auto read = [&](std::uint32_t address) {
+          return held.at(shape.cluster ? address >> gpu::kRankShift : part).at(address % (1U << gpu::kRankShift));
+        };
+        next[stream] = walk(start, std::nullopt, kernel.activation, read, written[part], 0);
+      }
+      held = written;
+    }
+    for (int part = 0; part < shape.parts; ++part) {
+      const auto stored = share(step_.layers(), part);
+      for (std::size_t i = 0; i < stored.size(); ++i) out.at(stored[i]) = held[part].at(i);
+    }
+  }
+
+  void run(const gpu::StreamedStep& kernel, const Slots& in, Slots& out) const {
+    for (const gpu::Run& run : std::span(at(kernel.run_table), kernel.runs)) {
+      walk(at(kernel.records) + std::int64_t{run.first_record} * gpu::record_bytes(half_), run.slots, kernel.activation,
+           [&](std::uint32_t slot) { return in.at(slot); }, out, run.first_tile);
+    }
+    for (int output = 0; output < kernel.loose_outputs; ++output) {
+      double sum = 0;
+      if (const auto* stages = std::get_if<gpu::Stages>(&kernel.loose)) {
+        sum = staged_sum(*stages, output, in);
+      } else {
+        for (const auto [input, weight] : list(std::get<gpu::EdgeLists>(kernel.loose), output)) sum += weight * in.at(input);
+      }
+      out.at(kernel.first_loose + output) = activated(sum, at(kernel.loose_bias)[output], kernel.activation);
+    }
+  }
+
+  [[nodiscard]] std::span<const gpu::Edge> list(const gpu::EdgeLists& lists, std::int64_t number) const {
+    return {at(lists.edges) + at(lists.starts)[number], at(lists.edges) + at(lists.starts)[number + 1]};
+  }
+
+  [[nodiscard]] double staged_sum(const gpu::Stages& stages, int output, const Slots& in) const {
+    const int quad = output / gpu::kQuad;
+    const int group = quad / stages.quads / gpu::kStagedWarps;
+    const std::span inputs(at(stages.inputs) + at(stages.input_start)[group], at(stages.inputs) + at(stages.input_start)[group + 1]);
+    const std::int64_t count = ceil_div(std::ssize(inputs), stages.stage_inputs);
+    double sum = 0;
+    for (std::int64_t stage = 0; stage < count; ++stage) {
+      const auto edges = list(stages.lists, at(stages.list_start)[group] +
+                                                (quad / stages.quads % gpu::kStagedWarps * count + stage) * stages.quads + quad % stages.quads);
+      for (int i = 0; i < std::ssize(edges); ++i) {
+        if (i / 2 % gpu::kQuad == output % gpu::kQuad) sum += edges[i].weight * in.at(inputs[stage * stages.stage_inputs + edges[i].input]);
+      }
+    }
+    return sum;
+  }
+
+  const gpu::Step& step_;
+  bool half_;
+  std::vector<std::byte> bytes_;
+};
+
+class GpuPlans : public ::testing::TestWithParam<Variant> {
+ protected:
+  static void expect_right(const Network& network, const SparseMatrix& row) {
+    const Variant& variant = GetParam();
+    const gpu::Target target{variant.choices.portable ? gpu::Limits{}.portable() : gpu::Limits{}, variant.choices,
+                             variant.precision == Precision::fp16, 2000};
+    plan::Planner planner(gpu::kTilingRules);
+    const auto steps = schedule(planner.plan(network.layers()), 0, target);
+    Slots slots(planner.inputs().slots);
+    for (std::int64_t i = 0; i < row.nonzeros(); ++i) slots[planner.inputs().slot_of[row.indices()[i]]] = row.values()[i];
+    for (const gpu::Step& step : steps) {
+      EXPECT_TRUE(std::isfinite(step_cost(step, target.rows, target).seconds)) << "the step must fit the device";
+      slots = Interpreter(step, target.half).run(slots);
+    }
+    std::vector<float> found;
+    for (const std::int32_t slot : planner.outputs().slot_of) found.push_back(static_cast<float>(slots[slot]));
+    expect_within_bound(network, row, found, variant.precision);
+  }
+};
+
+TEST_P(GpuPlans, PackedStepsComputeTheNetwork) {
+  for (int seed = 0; seed < 8; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random = seeded(seed);
+    const Network network = awkward_network(random);
+    expect_right(network, generate::random_input(static_cast<int>(network.inputs()), 1, 0.8, seed));
+  }
+  expect_right(generate::radix_net({560, 7, 1, generate::Form::unsaturated}), generate::random_input(560, 1, 1, 0));
+  expect_right(Network({Layer{generate::random_weights(1501, 203, 0.03, 1)}}), generate::random_input(1501, 1, 1, 0));
+}
+
+INSTANTIATE_TEST_SUITE_P(All, GpuPlans, ::testing::ValuesIn(gpu_variants()), ::testing::PrintToStringParamName());
+
+TEST(GpuPlan, RoundsEveryHalfToNearestEven) {
+  for (std::uint16_t bits = 0; bits < 0x7BFF; ++bits) {
+    const auto middle = static_cast<float>((from_half(bits) + from_half(bits + 1)) / 2);
+    ASSERT_EQ(gpu::to_half(static_cast<float>(-from_half(bits))), bits | 0x8000);
+    ASSERT_EQ(gpu::to_half(middle), bits + bits % 2);
+    ASSERT_EQ(gpu::to_half(std::nextafter(middle, 0.0F)), bits);
+  }
+  EXPECT_THAT(input_error([] { gpu::to_half(70000); }), ::testing::HasSubstr("too large for fp16"));
+}
+
+}  // namespace
+}  // namespace sparseline::test

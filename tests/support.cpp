@@ -1,0 +1,173 @@
+#include "support.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "core/matrix_tools.hpp"
+#include "core/meaning.hpp"
+#include "io/reader.hpp"
+
+namespace sparseline::test {
+namespace {
+
+/// A row in float64, and how far rounding may have taken each value from it.
+struct Bounded {
+  std::vector<double> value;
+  std::vector<double> error;
+};
+
+Bounded through_layer(const Layer& layer, const SparseMatrix& by_output, const Bounded& in, bool half) {
+  const double rounding = half ? 0x1p-11 : 0;
+  const double floor = half ? 0x1p-24 : 0;
+  Bounded out;
+  for (std::int64_t output = 0; output < by_output.rows(); ++output) {
+    const auto inputs = by_output.indices(output);
+    const double bias = std::abs(bias_of(layer, output));
+    double sum = 0;
+    double size = 0;
+    double error = 0;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const double weight = by_output.values(output)[i];
+      const double reach = std::abs(in.value[inputs[i]]) + in.error[inputs[i]];
+      sum += in.value[inputs[i]] * weight;
+      size += reach * std::abs(weight);
+      error += in.error[inputs[i]] * std::abs(weight) + reach * (rounding * std::abs(weight) + floor);
+    }
+    error += static_cast<double>(inputs.size() + 8) * 0x1p-23 * (size + bias);
+    // Under the challenge's rule, rounding can decide whether the bias is added.
+    if (layer.bias_rule == BiasRule::where_nonzero && size > 0 && std::abs(sum) <= error) error += bias;
+    const double value = activate(layer, output, sum);
+    const double biased = sum + (sum != 0 || layer.bias_rule == BiasRule::always ? bias_of(layer, output) : 0);
+    if (biased + error < layer.clamp.low || biased - error > layer.clamp.high) error = 0;
+    out.value.push_back(value);
+    out.error.push_back(error + (value != 0 || error != 0 ? rounding * (std::abs(value) + error) + floor : 0));
+  }
+  return out;
+}
+
+}  // namespace
+
+Random seeded(std::uint64_t seed) { return {seed, generate::Purpose::weights, 0}; }
+
+int pick(Random& random, int least, int most) { return least + static_cast<int>(random.next() % (most - least + 1)); }
+
+SparseMatrix dense(const std::vector<std::vector<float>>& rows) {
+  std::vector<float> values;
+  for (const auto& row : rows) values.insert(values.end(), row.begin(), row.end());
+  return SparseMatrix::from_dense(std::ssize(rows), std::ssize(rows.front()), values);
+}
+
+std::vector<float> all_rows(const Result& result, std::int64_t rows, std::int64_t columns) {
+  std::vector<float> values(rows * columns);
+  for (std::int64_t i = 0; i < std::ssize(result.categories); ++i) {
+    std::copy_n(&result.values[i * columns], columns, &values[result.categories[i] * columns]);
+  }
+  return values;
+}
+
+SparseMatrix awkward_weights(Random& random, int inputs, int outputs, double structured) {
+  std::vector<Entry> entries;
+  const auto order = random.permutation(outputs);
+  auto pool = random.permutation(inputs);
+  for (int first = 0; first < outputs;) {
+    const bool group = random.unit() < structured;
+    int members = std::min(outputs - first, group ? 16 * pick(random, 1, 2) - pick(random, 0, 5) : 1);
+    if (group && outputs - first - members < 8) members = outputs - first;
+    const int fan_in = std::min(inputs, group ? pick(random, 28, 70) : std::max(0, pick(random, -3, 20)));
+    // Neighbouring groups share some inputs.
+    std::ranges::rotate(pool, pool.begin() + std::min(inputs - 1, group ? 16 : pick(random, 0, inputs)));
+    for (int i = 0; i < members * fan_in; ++i) {
+      entries.push_back({pool[i % fan_in], order[first + i / fan_in], random.between(-1.5, 2) / std::sqrt(static_cast<float>(fan_in))});
+    }
+    first += members;
+  }
+  return from_entries(inputs, outputs, {entries});
+}
+
+Layer awkward_layer(Random& random, int inputs, int outputs, double structured) {
+  Layer layer{awkward_weights(random, inputs, outputs, structured)};
+  layer.bias.resize(std::array{0, 1, outputs}[pick(random, 0, 2)]);
+  const double highest = pick(random, 0, 1) == 0 ? 0 : 0.5;
+  for (float& bias : layer.bias) bias = random.between(-1, highest);
+  layer.bias_rule = pick(random, 0, 1) == 0 ? BiasRule::always : BiasRule::where_nonzero;
+  layer.clamp = std::array<Clamp, 6>{{{}, {.low = 0}, {.low = 0}, {0, 1.5}, {-1, 1}, {.high = 2}}}[pick(random, 0, 5)];
+  return layer;
+}
+
+Network awkward_network(Random& random) {
+  const double structured = std::array{0.0, 0.2, 1.0, 1.0}[pick(random, 0, 3)];
+  const int narrowest = structured == 1 ? 33 : 1;
+  std::vector<Layer> layers(pick(random, 1, 6));
+  int inputs = pick(random, narrowest, 300);
+  for (Layer& layer : layers) {
+    const int outputs = pick(random, narrowest, 300);
+    layer = awkward_layer(random, std::exchange(inputs, outputs), outputs, structured);
+    if (pick(random, 0, 3) == 0) continue;
+    // Only layers with the same activation are fused.
+    layer.clamp = layers.front().clamp;
+    layer.bias_rule = layers.front().bias_rule;
+  }
+  return Network(std::move(layers));
+}
+
+SparseMatrix awkward_input(Random& random, std::int64_t rows, std::int64_t columns) {
+  std::vector<Entry> entries;
+  for (std::int32_t row = 0; row < rows; ++row) {
+    random.sample(columns, random.between(-0.2, 1.1), [&](std::int32_t column) { entries.push_back({row, column, random.between(-1, 2)}); });
+  }
+  return from_entries(rows, columns, {entries});
+}
+
+void expect_within_bound(const Network& network, const SparseMatrix& input, const std::vector<float>& found,
+                         Precision precision) {
+  const bool half = precision == Precision::fp16;
+  const auto expected = all_rows(Engine(network, {.device = Device::reference}).run(input), input.rows(), network.outputs());
+  ASSERT_EQ(found.size(), expected.size());
+  std::vector<SparseMatrix> by_output;
+  for (const Layer& layer : network.layers()) by_output.push_back(transposed(layer.weights));
+  const auto inputs = to_dense(input);
+  for (std::int64_t row = 0; row < input.rows(); ++row) {
+    Bounded bounded;
+    for (const float value : std::span(inputs).subspan(row * input.columns(), input.columns())) {
+      bounded.value.push_back(value);
+      bounded.error.push_back(half && value != 0 ? 0x1p-11 * std::abs(value) + 0x1p-24 : 0);
+    }
+    for (std::size_t i = 0; i < by_output.size(); ++i) bounded = through_layer(network.layers()[i], by_output[i], bounded, half);
+    for (std::int64_t output = 0; output < network.outputs(); ++output) {
+      const std::int64_t at = row * network.outputs() + output;
+      ASSERT_NEAR(found[at], expected[at], bounded.error[output] + 0x1p-24 * std::abs(expected[at]))
+          << "row " << row << ", output " << output;
+    }
+  }
+}
+
+std::string input_error(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "nothing was thrown";
+}
+
+WithFolder::WithFolder() : folder_(std::filesystem::temp_directory_path() / ("sparseline-test-" + std::to_string(getpid()))) {
+  std::filesystem::create_directories(folder_);
+}
+
+WithFolder::~WithFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder_, ignored);
+}
+
+std::filesystem::path WithFolder::write(const std::string& name, std::string_view contents) {
+  std::filesystem::path path = folder_ / name;
+  std::filesystem::create_directories(path.parent_path());
+  std::ofstream(path, std::ios::binary) << contents;
+  return path;
+}
+
+std::string contents_of(const std::filesystem::path& path) { return io::Reader::single(path).read_all(); }
+
+}  // namespace sparseline::test

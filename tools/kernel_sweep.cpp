@@ -1,0 +1,107 @@
+// Times points of the GPU kernel space, to fit the cost model or to see what lost.
+//
+//   kernel_sweep [MNIST] < FILE
+//
+// Each line of FILE is a case of `sparseline bench`, then any of the words fp16, merge, portable,
+// gathered and staged, and settings such as cluster=4, named as in plan::gpu::Choices.
+
+#include <fmt/format.h>
+
+#include <iostream>
+#include <map>
+#include <sstream>
+
+#include "bench/cases.hpp"
+#include "bench/verify.hpp"
+#include "core/fail.hpp"
+#include "engine/runner.hpp"
+#include "measure/timer.hpp"
+
+namespace sparseline {
+namespace {
+
+using plan::gpu::Choices;
+
+void apply_word(const std::string& word, EngineOptions& options, Choices& choices) {
+  static const std::map<std::string, std::optional<int> Choices::*> settings{
+      {"cluster", &Choices::cluster},       {"cone_depth", &Choices::cone_depth}, {"cone_slots", &Choices::cone_slots},
+      {"warps", &Choices::warps},           {"planes", &Choices::planes},         {"ahead", &Choices::ahead},
+      {"run_tiles", &Choices::run_tiles},   {"lane_words", &Choices::lane_words}, {"pitch", &Choices::pitch},
+      {"group_rows", &Choices::group_rows}, {"slice_rows", &Choices::slice_rows}, {"quads", &Choices::quads}};
+  const std::size_t equals = word.find('=');
+  if (word == "fp16") {
+    options.precision = Precision::fp16;
+  } else if (word == "merge") {
+    options.merge_duplicates = true;
+  } else if (word == "portable") {
+    choices.portable = true;
+  } else if (word == "gathered" || word == "staged") {
+    choices.loose = word == "staged" ? plan::gpu::LooseKernel::staged : plan::gpu::LooseKernel::gathered;
+  } else if (const auto found = settings.find(word.substr(0, equals)); found != settings.end()) {
+    choices.*found->second = std::stoi(word.substr(equals + 1));
+  } else {
+    fail("{} is no setting", word);
+  }
+}
+
+class Sweep {
+ public:
+  explicit Sweep(const char* mnist) : inputs_(mnist, std::nullopt) {}
+
+  std::string time(const std::string& line) {
+    std::istringstream words(line);
+    std::string word;
+    words >> word;
+    if (word != name_) start_case(word);
+    EngineOptions options{.device = Device::cuda, .rows = input_.rows()};
+    Choices choices;
+    while (words >> word) apply_word(word, options, choices);
+
+    Runner runner(network_.value(), options, choices);
+    runner.upload(input_);
+    const measure::Timing timing = measure::repeat([&] { return measure::seconds([&] { runner.infer(); }); },
+                                                   {.least_seconds = 0.02, .most_seconds = 0.1});
+    const auto& categories = runner.infer();
+    if (!first_answer_) first_answer_ = categories;
+    std::string legs;
+    for (const Leg& leg : runner.legs()) legs += fmt::format(" {}:{:.0f}", leg.end_layer, 1e6 * leg.seconds);
+    const Leg& last = runner.legs().back();
+    const plan::StepSummary tail = runner.backend().steps(last.rows).back();
+    return fmt::format("{:.3f} ms, {} rows, {} moved; us to layer{}; last {:.2f} us a layer, predicted {:.2f} ({})",
+                       1e3 * timing.median, categories.size(), bench::Moved(categories, *first_answer_).count(), legs,
+                       1e6 * last.seconds / (last.end_layer - last.first_layer), 1e6 * tail.seconds / tail.layers, tail.kernel);
+  }
+
+ private:
+  void start_case(const std::string& name) {
+    const bench::Case which = bench::parse_cases({name}, 0).front();
+    network_ = bench::build_network(which);
+    input_ = inputs_.make(which);
+    first_answer_.reset();
+    name_ = name;
+  }
+
+  bench::Inputs inputs_;
+  std::string name_;
+  std::optional<Network> network_;
+  SparseMatrix input_;
+  std::optional<std::vector<std::int64_t>> first_answer_;
+};
+
+}  // namespace
+}  // namespace sparseline
+
+int main(int count, char** arguments) try {
+  sparseline::Sweep sweep(count > 1 ? arguments[1] : "");
+  for (std::string line; std::getline(std::cin, line);) {
+    if (line.empty() || line.starts_with('#')) continue;
+    try {
+      std::cout << line << ": " << std::flush << sweep.time(line) << '\n';
+    } catch (const sparseline::Error& error) {
+      std::cout << error.what() << '\n';
+    }
+  }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
