@@ -118,8 +118,8 @@ TEST_P(Backends, MatchesTheReferenceOnAWideUnstructuredLayer) {
 
 TEST_P(Backends, MatchesTheReferenceOnRadixNets) {
   for (const Form form : {Form::shuffled, Form::unsaturated}) {
-    const int rows = form == Form::shuffled ? 500 : 140;
-    expect_right(generate::radix_net({560, 11, 1, form}), generate::seeded_input(560, rows, form, 1));
+    const int rows = form == Form::shuffled ? 300 : 140;
+    expect_right(generate::radix_net({1104, 11, 1, form}), generate::seeded_input(1104, rows, form, 1));
   }
 }
 

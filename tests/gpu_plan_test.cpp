@@ -1,7 +1,7 @@
 // Runs GPU plans on the host, reading the packed bytes as the kernels do. This checks their index
 // arithmetic on machines with no GPU.
 
-#include <cstring>
+#include <deque>
 
 #include "core/matrix_tools.hpp"
 #include "generate/inputs.hpp"
@@ -18,7 +18,7 @@ namespace {
 namespace gpu = plan::gpu;
 
 using Slots = std::vector<double>;
-using Addresses = std::array<std::array<std::uint32_t, 4>, 4>;
+using Addresses = gpu::PanelSlots;
 
 double from_half(std::uint16_t bits) {
   const int exponent = bits >> 10 & 31;
@@ -53,37 +53,72 @@ class Interpreter {
     return reinterpret_cast<const float*>(record)[(load / 2 * gpu::kWarp + lane) * 4 + load % 2 * 2 + output / 8];
   }
 
-  /// One warp's work in one layer. `ahead` is a run's first panel. Returns the next record.
-  const std::byte* walk(const std::byte* record, std::optional<Addresses> ahead, const plan::Activation& activation,
-                        const std::function<double(std::uint32_t)>& read, Slots& out, int first_tile) const {
+  using Read = std::function<double(std::uint32_t)>;
+  using Sums = std::array<double, 16>;
+
+  [[nodiscard]] const gpu::RecordHeader& header(const std::byte* record) const {
+    return *reinterpret_cast<const gpu::RecordHeader*>(record + gpu::weight_bytes(half_));
+  }
+
+  void multiply(const std::byte* record, const Addresses& panel, const Read& read, Sums& sums) const {
+    for (int i = 0; i < 256; ++i) sums[i / 16] += weight(record, i / 16, i % 4, i / 4 % 4) * read(panel[i % 4][i / 4 % 4] & gpu::kSlotMask);
+  }
+
+  void finish(const std::byte* record, Sums& sums, const plan::Activation& activation, Slots& out, std::size_t tile) const {
+    for (int i = 0; i < 16; ++i) out.at(tile * 16 + i) = activated(std::exchange(sums[i], 0), header(record).bias[i % 8][i / 8], activation);
+  }
+
+  /// One warp's work in one layer. Returns the next record.
+  const std::byte* walk_pairs(const std::byte* record, const gpu::OnChipStep& kernel, const Read& read, Slots& out) const {
     Addresses held{};
-    std::array<double, 16> sums{};
+    Sums sums{};
     for (std::uint32_t flags = 0; (flags & gpu::kEndsWork) == 0; record += gpu::record_bytes(half_)) {
-      const auto& [slots, bias] = *reinterpret_cast<const gpu::RecordHeader*>(record + gpu::weight_bytes(half_));
-      flags = slots[3][0];
-      if ((flags & gpu::kIdle) != 0) continue;
-      if ((flags & gpu::kFresh) != 0) held = ahead.value_or(slots);
-      if ((flags & gpu::kGathersAhead) != 0) ahead = slots;
-      for (int i = 0; i < 256; ++i) {
-        sums[i / 16] += weight(record, i / 16, i % 4, i / 4 % 4) * read(held[i % 4][i / 4 % 4] & gpu::kSlotMask);
-      }
-      if ((flags & gpu::kEndsTile) == 0) continue;
-      for (int i = 0; i < 16; ++i) {
-        out.at((first_tile + (slots[0][1] >> gpu::kTagShift)) * 16 + i) = activated(std::exchange(sums[i], 0), bias[i % 8][i / 8], activation);
-      }
+      const Addresses& tagged = header(record).slots;
+      flags = tagged[3][0];
+      multiply(record, (flags & gpu::kFresh) != 0 ? tagged : held, read, sums);
+      record += gpu::record_bytes(half_);
+      held = header(record).slots;
+      multiply(record, held, read, sums);
+      if ((flags & gpu::kEndsTile) != 0) finish(record, sums, kernel.activation, out, tagged[0][1] >> gpu::kTagShift);
+      if (kernel.plain) sums = {};
     }
     return record;
+  }
+
+  void walk_run(const gpu::Run& run, const gpu::StreamedStep& kernel, const Read& read, Slots& out) const {
+    const std::byte* record = at(kernel.records) + std::int64_t{run.first_record} * gpu::record_bytes(half_);
+    std::deque<Addresses> ahead;
+    const auto request = [&](const Addresses& panel) {
+      if ((panel[3][0] & gpu::kGathersAhead) != 0) ahead.push_back(panel);
+    };
+    std::ranges::for_each(run.panels, request);
+    Addresses held{};
+    Sums sums{};
+    for (std::uint32_t flags = 0; (flags & gpu::kEndsWork) == 0; record += gpu::record_bytes(half_)) {
+      const Addresses& tagged = header(record).slots;
+      flags = tagged[3][0];
+      if ((flags & gpu::kFresh) != 0) {
+        held = ahead.at(0);
+        ahead.pop_front();
+        request(tagged);
+      }
+      multiply(record, held, read, sums);
+      if ((flags & gpu::kEndsTile) != 0) finish(record, sums, kernel.activation, out, run.first_tile + (tagged[0][1] >> gpu::kTagShift));
+    }
   }
 
   void run(const gpu::OnChipStep& kernel, const Slots& in, Slots& out) const {
     const gpu::OnChipShape& shape = kernel.shape;
     const auto share = [&](int boundary, int part) {
       const gpu::Share found = at(kernel.shares)[boundary * shape.parts + part];
-      return std::span(at(kernel.slots) + found.first, found.count);
+      std::vector<int> slots;
+      for (int i = 0; i < 16 * found.count; ++i) slots.push_back(16 * at(kernel.tiles)[found.first + i / 16] + i % 16);
+      return slots;
     };
     std::vector<Slots> held(shape.parts, Slots(shape.slots, NAN));
     for (int part = 0; part < shape.parts; ++part) {
-      for (std::size_t i = 0; i < share(0, part).size(); ++i) held[part].at(i) = in.at(share(0, part)[i]);
+      const auto loaded = share(0, part);
+      for (std::size_t i = 0; i < loaded.size(); ++i) held[part].at(i) = in.at(loaded[i]);
     }
     const int streams = shape.parts * shape.warps;
     std::vector<const std::byte*> next(streams);
@@ -96,7 +131,7 @@ class Interpreter {
         const auto read = [&](std::uint32_t address) {
           return held.at(shape.cluster ? address >> gpu::kRankShift : part).at(address % (1U << gpu::kRankShift));
         };
-        next[stream] = walk(start, std::nullopt, kernel.activation, read, written[part], 0);
+        next[stream] = walk_pairs(start, kernel, read, written[part]);
       }
       held = written;
     }
@@ -107,9 +142,8 @@ class Interpreter {
   }
 
   void run(const gpu::StreamedStep& kernel, const Slots& in, Slots& out) const {
-    for (const gpu::Run& run : std::span(at(kernel.run_table), kernel.runs)) {
-      walk(at(kernel.records) + std::int64_t{run.first_record} * gpu::record_bytes(half_), run.slots, kernel.activation,
-           [&](std::uint32_t slot) { return in.at(slot); }, out, run.first_tile);
+    for (const gpu::Run& run : std::span(at(kernel.runs.table), kernel.runs.count)) {
+      walk_run(run, kernel, [&](std::uint32_t slot) { return in.at(slot); }, out);
     }
     for (int output = 0; output < kernel.loose_outputs; ++output) {
       double sum = 0;
@@ -136,7 +170,7 @@ class Interpreter {
       const auto edges = list(stages.lists, at(stages.list_start)[group] +
                                                 (quad / stages.quads % gpu::kStagedWarps * count + stage) * stages.quads + quad % stages.quads);
       for (int i = 0; i < std::ssize(edges); ++i) {
-        if (i / 2 % gpu::kQuad == output % gpu::kQuad) sum += edges[i].weight * in.at(inputs[stage * stages.stage_inputs + edges[i].input]);
+        if (i / 2 % gpu::kQuad == output % gpu::kQuad && edges[i].input != gpu::kZeroLine) sum += edges[i].weight * in.at(inputs[stage * stages.stage_inputs + edges[i].input]);
       }
     }
     return sum;

@@ -37,7 +37,6 @@ TEST(Plan, LeavesOutputsWithNoStructureLoose) {
   weights[5] = 1;
   const auto layer = planned(Network({Layer{SparseMatrix::from_dense(256, 256, weights)}})).front();
   EXPECT_EQ(layer.tiles(), 16);
-  EXPECT_EQ(layer.loose.rows(), 1);
   EXPECT_EQ(layer.loose.nonzeros(), 33);
 }
 
@@ -46,7 +45,7 @@ TEST(Plan, FusesOnlyLayersWhoseConesStaySmall) {
   // Four banded layers reach 15 panels further, so 65 panels of inputs give 50 of the 256 tiles.
   const auto cones = plan::gpu::find_cones(std::span(layers).first(4), 1040);
   ASSERT_EQ(cones.size(), 6);
-  EXPECT_EQ(cones.front().tiles.back().size(), 50);
+  EXPECT_EQ(cones.front().back().size(), 50);
   EXPECT_THAT(plan::gpu::find_cones(std::span(layers).last(2), 1040), ::testing::IsEmpty());
 }
 

@@ -3,7 +3,8 @@
 //   kernel_sweep [MNIST] < FILE
 //
 // Each line of FILE is a case of `sparseline bench`, then any of the words fp16, merge, portable,
-// gathered and staged, and settings such as cluster=4, named as in plan::gpu::Choices.
+// gathered, staged, pushed and expanded, and settings such as cluster=4, named as in
+// plan::gpu::Choices. A case such as 4096x4@0.1,0.01 gives the densities of weights and input.
 
 #include <fmt/format.h>
 
@@ -15,6 +16,7 @@
 #include "bench/verify.hpp"
 #include "core/fail.hpp"
 #include "engine/runner.hpp"
+#include "generate/inputs.hpp"
 #include "measure/timer.hpp"
 
 namespace sparseline {
@@ -25,14 +27,16 @@ using plan::gpu::Choices;
 void apply_word(const std::string& word, EngineOptions& options, Choices& choices) {
   static const std::map<std::string, std::optional<int> Choices::*> settings{
       {"cluster", &Choices::cluster},       {"cone_depth", &Choices::cone_depth}, {"cone_slots", &Choices::cone_slots},
-      {"warps", &Choices::warps},           {"planes", &Choices::planes},         {"ahead", &Choices::ahead},
+                 {"planes", &Choices::planes},         {"cone_warps", &Choices::cone_warps},
       {"run_tiles", &Choices::run_tiles},   {"lane_words", &Choices::lane_words}, {"pitch", &Choices::pitch},
-      {"group_rows", &Choices::group_rows}, {"slice_rows", &Choices::slice_rows}, {"quads", &Choices::quads}};
+       {"slice_rows", &Choices::slice_rows}, {"quads", &Choices::quads}};
   const std::size_t equals = word.find('=');
   if (word == "fp16") {
     options.precision = Precision::fp16;
   } else if (word == "merge") {
     options.merge_duplicates = true;
+  } else if (word == "pushed" || word == "expanded") {
+    choices.push = word == "pushed";
   } else if (word == "portable") {
     choices.portable = true;
   } else if (word == "gathered" || word == "staged") {
@@ -74,9 +78,13 @@ class Sweep {
 
  private:
   void start_case(const std::string& name) {
-    const bench::Case which = bench::parse_cases({name}, 0).front();
+    const std::size_t at = name.find('@');
+    bench::Case which = bench::parse_cases({name.substr(0, at)}, 0).front();
+    if (at != std::string::npos) which.density = std::stod(name.substr(at + 1));
     network_ = bench::build_network(which);
-    input_ = inputs_.make(which);
+    const std::size_t comma = name.find(',');
+    input_ = comma == std::string::npos ? inputs_.make(which)
+                                        : generate::random_input(which.net.neurons, generate::kUnsaturatedRows, std::stod(name.substr(comma + 1)), 0);
     first_answer_.reset();
     name_ = name;
   }

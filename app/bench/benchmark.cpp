@@ -65,6 +65,7 @@ class Benchmark {
     const std::string name = precision == Precision::fp16 ? "sparseline fp16" : "sparseline";
     Result result;
     Json entry = time_runner(runner, name, result);
+    if (precision == Precision::fp32) time_tail(runner, entry);
     judge(result, precision, entry);
     report["engines"].push_back(entry);
     if (!answer_ || precision == Precision::fp32) {
@@ -85,27 +86,32 @@ class Benchmark {
   }
 
   Json time_runner(Runner& runner, std::string name, Result& result) const {
-    std::vector<double> tails;
-    const measure::Timing timing = measure::repeat([&] {
-      const double seconds = measure::seconds([&] { runner.infer(); });
-      double tail_seconds = 0;
-      double row_layers = 0;
-      for (const Leg& leg : runner.legs()) {
-        if (leg.first_layer < kTailStart) continue;
-        tail_seconds += leg.seconds;
-        row_layers += static_cast<double>(leg.rows * (leg.end_layer - leg.first_layer));
-      }
-      if (row_layers > 0) tails.push_back(tail_seconds / row_layers / edges_per_layer());
-      return seconds;
-    });
+    const measure::Timing timing = measure::repeat([&] { return measure::seconds([&] { runner.infer(); }); });
     result = runner.result();
     Json entry = timed(std::move(name), timing, result);
     entry["seconds"]["plan"] = runner.plan_seconds();
     entry["seconds"]["upload"] = runner.upload_seconds();
     const auto live = runner.live_rows();
     entry["seconds_per_live_edge"] = timing.median / static_cast<double>(std::reduce(live.begin(), live.end())) / edges_per_layer();
-    if (tails.size() > 1) entry["tail_seconds_per_live_edge"] = measure::summarize({tails.begin() + 1, tails.end()}).median;
     return entry;
+  }
+
+  void time_tail(Runner& runner, Json& entry) const {
+    const auto live = runner.live_rows();
+    if (std::ssize(live) <= kTailStart || live.back() == 0) return;
+    std::int64_t row_layers = 0;
+    const measure::Timing timing = measure::repeat([&] {
+      runner.infer(kTailStart);
+      double seconds = 0;
+      row_layers = 0;
+      for (const Leg& leg : runner.legs()) {
+        if (leg.first_layer < kTailStart) continue;
+        seconds += leg.seconds;
+        row_layers += std::reduce(live.begin() + leg.first_layer, live.begin() + leg.end_layer);
+      }
+      return seconds;
+    });
+    if (row_layers > 0) entry["tail_seconds_per_live_edge"] = timing.median / static_cast<double>(row_layers) / edges_per_layer();
   }
 
   /// Half precision may move categories, so that is reported and is no failure.

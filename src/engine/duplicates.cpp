@@ -26,14 +26,17 @@ std::vector<RowPair> candidates(const std::vector<std::uint64_t>& hashes) {
 
 }  // namespace
 
-void Duplicates::consider(Batch& batch, std::int64_t rows_before, std::int64_t row_layers, int layers_left) {
+bool Duplicates::consider(Batch& batch, std::int64_t rows_before, std::int64_t row_layers, int layers_left) {
   const auto rows = static_cast<double>(batch.size());
+  if (rows < 2 || layers_left == 0) return false;
   // While most rows are dying, waiting is the cheaper way to be rid of them.
-  if (rows < 2 || layers_left == 0 || 2 * batch.size() < rows_before) return;
+  if (2 * batch.size() < rows_before) return true;
   const double cost = batch.hashing_cost() * rows;
-  if (wasted_ + cost > kAllowance * (static_cast<double>(row_layers) + rows * layers_left)) return;
+  const double allowance = kAllowance * (static_cast<double>(row_layers) + rows * layers_left);
+  if (wasted_ + cost > allowance) return false;
   merge(batch);
   if ((rows - static_cast<double>(batch.size())) * layers_left < cost) wasted_ += cost;
+  return batch.size() > 1 && wasted_ + cost <= allowance;
 }
 
 void Duplicates::merge(Batch& batch) {
@@ -43,6 +46,16 @@ void Duplicates::merge(Batch& batch) {
   const auto dropped = batch.drop_equal(pairs);
   for (std::size_t i = 0; i < pairs.size(); ++i) {
     if (dropped[i]) merged_.push_back({numbers[pairs[i].row], numbers[pairs[i].twin]});
+  }
+}
+
+void Duplicates::add_followers(std::vector<std::int64_t>& rows, std::int64_t input_rows) const {
+  if (merged_.empty()) return;
+  std::vector<std::int32_t> listed(input_rows);
+  for (const std::int64_t row : rows) listed[row] = 1;
+  spread(listed);
+  for (const RowPair pair : merged_) {
+    if (listed[pair.row] != 0) rows.push_back(pair.row);
   }
 }
 

@@ -12,9 +12,11 @@
 namespace sparseline {
 namespace {
 
-/// Rows die early or not at all, so each leg is as long as all before it. A run of L layers then
-/// asks the device for its number of live rows only log2(L) times.
+/// Rows die early or not at all, so legs grow, and faster once few rows die. A run of L layers asks
+/// the device for its number of live rows at most log2(L) times.
 constexpr int kFirstLeg = 4;
+constexpr int kGrowth = 2;
+constexpr int kSettledGrowth = 8;
 
 std::unique_ptr<Backend> make_backend(const EngineOptions& options, const plan::gpu::Choices& choices) {
   if (options.device == Device::cuda) return make_cuda_backend(options, choices);
@@ -64,18 +66,31 @@ void Runner::upload(const SparseMatrix& input) {
   input_seconds_ = measure::seconds([&] { batch_->upload(input); });
 }
 
-const std::vector<std::int64_t>& Runner::infer() {
+int Runner::next_stop(int pause, bool searching) const {
+  int stop = kFirstLeg;
+  if (!legs_.empty()) {
+    // Duplicates appear after rows have stopped dying, so a search for them keeps the legs short.
+    const bool settled = !searching && 4 * batch_->size() > 3 * legs_.back().rows;
+    stop = legs_.back().end_layer * (settled ? kSettledGrowth : kGrowth);
+  }
+  const bool pauses = pause > (legs_.empty() ? 0 : legs_.back().end_layer);
+  return std::min({stop, layers_, pauses ? pause : layers_});
+}
+
+const std::vector<std::int64_t>& Runner::infer(int pause) {
   const ThreadLimit limit(options_.threads);
   batch_->restart();
   duplicates_ = {};
   legs_.clear();
   std::int64_t row_layers = 0;
+  bool searching = false;
   for (int done = 0; done < layers_ && batch_->size() > 0; done = legs_.back().end_layer) {
+    const int stop = next_stop(pause, searching);
     Leg& leg = legs_.emplace_back(Leg{done, done, batch_->size(), 0});
     leg.seconds = measure::seconds([&] {
-      leg.end_layer = batch_->advance(std::min(layers_, std::max(kFirstLeg, 2 * done)));
+      leg.end_layer = batch_->advance(stop);
       row_layers += leg.rows * (leg.end_layer - done);
-      if (options_.merge_duplicates) duplicates_.consider(*batch_, leg.rows, row_layers, layers_ - leg.end_layer);
+      searching = options_.merge_duplicates && duplicates_.consider(*batch_, leg.rows, row_layers, layers_ - leg.end_layer);
     });
   }
   collect_categories();
@@ -83,19 +98,22 @@ const std::vector<std::int64_t>& Runner::infer() {
 }
 
 void Runner::collect_categories() {
-  place_of_.assign(rows_, -1);
-  std::int32_t place = 0;
-  for (const std::int32_t row : batch_->rows()) place_of_[row] = place++;
-  duplicates_.spread(place_of_);
-  categories_.clear();
-  // A sigmoid or a softmax makes something of a row of zeros.
-  const bool all = ending_ != Ending::none;
-  for (std::int64_t row = 0; row < rows_; ++row) {
-    if (all || place_of_[row] >= 0) categories_.push_back(row);
+  places_ = batch_->rows();
+  if (ending_ != Ending::none) {
+    // A sigmoid or a softmax makes something of a row of zeros.
+    categories_.resize(rows_);
+    std::iota(categories_.begin(), categories_.end(), 0);
+    return;
   }
+  categories_.assign(places_.begin(), places_.end());
+  duplicates_.add_followers(categories_, rows_);
+  if (!std::ranges::is_sorted(categories_)) std::ranges::sort(categories_);
 }
 
 Result Runner::result() {
+  std::vector<std::int32_t> place_of(rows_, -1);
+  for (std::int32_t place = 0; place < std::ssize(places_); ++place) place_of[places_[place]] = place;
+  duplicates_.spread(place_of);
   const ThreadLimit limit(options_.threads);
   std::vector<float> by_place(batch_->size() * outputs_);
   if (!by_place.empty()) batch_->download(by_place);
@@ -103,7 +121,7 @@ Result Runner::result() {
   parallel_ranges(std::ssize(categories_), 1 + (1 << 16) / outputs_, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       const auto row = std::span(result.values).subspan(i * outputs_, outputs_);
-      const std::int32_t place = place_of_[categories_[i]];
+      const std::int32_t place = place_of[categories_[i]];
       if (place >= 0) std::copy_n(&by_place[place * outputs_], outputs_, row.begin());
       apply_ending(ending_, row);
     }

@@ -27,8 +27,9 @@ class Runner {
 
   void upload(const SparseMatrix& input);
 
-  /// Runs the uploaded input from the start, until its categories are on the host.
-  const std::vector<std::int64_t>& infer();
+  /// Runs the uploaded input from the start, until its categories are on the host. One leg ends
+  /// after `pause` layers, so that the rest can be timed.
+  const std::vector<std::int64_t>& infer(int pause = 0);
 
   /// The categories of the last inference, with their values.
   Result result();
@@ -50,6 +51,7 @@ class Runner {
 
  private:
   void load(const Network& network);
+  [[nodiscard]] int next_stop(int pause, bool searching) const;
   void collect_categories();
 
   EngineOptions options_;
@@ -68,7 +70,7 @@ class Runner {
   std::int64_t rows_ = 0;
   Duplicates duplicates_;
   std::vector<Leg> legs_;
-  std::vector<std::int32_t> place_of_;  ///< Per input row: its place in the batch, or -1.
+  std::vector<std::int32_t> places_;  ///< The input row at each place of the batch, at the end.
   std::vector<std::int64_t> categories_;
 };
 

@@ -19,7 +19,8 @@ using Panel = std::array<std::int32_t, kTile>;
 /// The weights from one panel to one tile: [input][output].
 using Block = std::array<std::array<float, kTile>, kTile>;
 
-/// Where each neuron's activation is kept. Slots that only pad a tile belong to no neuron.
+/// Where each neuron's activation is kept. Some slots only pad a tile, or the whole to a
+/// multiple of kTile. They are outputs with no edges and no bias.
 struct Numbering {
   std::vector<std::int32_t> slot_of;
   std::int32_t slots = 0;

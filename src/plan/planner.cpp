@@ -4,6 +4,7 @@
 
 #include "core/matrix_tools.hpp"
 #include "core/meaning.hpp"
+#include "core/numbers.hpp"
 #include "core/parallel.hpp"
 
 namespace sparseline::plan {
@@ -46,6 +47,7 @@ Numbering number_outputs(const Tiling& tiling, std::int64_t neurons) {
     numbering.slots += kTile;
   }
   for (const std::int32_t output : tiling.loose) numbering.slot_of[output] = numbering.slots++;
+  numbering.slots = round_up(numbering.slots, kTile);
   return numbering;
 }
 
@@ -57,7 +59,15 @@ Numbering number_inputs(const LayerPlan& first, std::int64_t neurons) {
   };
   for (const Panel& panel : first.panels) std::ranges::for_each(panel, give_slot);
   for (std::int32_t input = 0; input < neurons; ++input) give_slot(input);
+  numbering.slots = round_up(numbering.slots, kTile);
   return numbering;
+}
+
+/// The cheaper rule is used wherever the two agree, as under ReLU with no bias above zero.
+bool always_adds_bias(const Layer& layer) {
+  const auto clamped = [&](float value) { return std::clamp(value, layer.clamp.low, layer.clamp.high); };
+  return layer.bias_rule == BiasRule::always ||
+         std::ranges::all_of(layer.bias, [&](float bias) { return clamped(bias) == clamped(0); });
 }
 
 /// Plans a layer with its inputs still in the caller's numbering.
@@ -74,7 +84,7 @@ LayerPlan plan_alone(const Layer& layer, const TilingRules& rules, Numbering& ou
   for (std::int64_t output = 0; output < by_output.rows(); ++output) {
     plan.bias[outputs.slot_of[output]] = bias_of(layer, output);
   }
-  plan.activation = {layer.clamp.low, layer.clamp.high, layer.bias_rule == BiasRule::always};
+  plan.activation = {layer.clamp.low, layer.clamp.high, always_adds_bias(layer)};
   return plan;
 }
 
@@ -84,7 +94,8 @@ void link(LayerPlan& plan, const Numbering& inputs) {
     for (std::int32_t& input : panel) input = inputs.slot_of[input];
   }
   const SparseMatrix loose = plan.loose;
-  plan.loose = build_rows(loose.rows(), inputs.slots, [&](std::int64_t row, RowBuilder& builder) {
+  plan.loose = build_rows(plan.outputs - plan.first_loose(), inputs.slots, [&](std::int64_t row, RowBuilder& builder) {
+    if (row >= loose.rows()) return;
     const auto indices = loose.indices(row);
     for (std::size_t i = 0; i < indices.size(); ++i) {
       builder.add(inputs.slot_of[indices[i]], loose.values(row)[i]);

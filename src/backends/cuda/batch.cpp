@@ -57,7 +57,7 @@ class CudaBatch final : public Batch {
     if (done_ >= first_droppable_) {
       live_.compact(done_);
       live_.settle();
-      dying_ = live_.bound() < before - before / 4;
+      dying_ = live_.bound() < before / 2;
     }
     return done_;
   }
@@ -116,6 +116,10 @@ class CudaBatch final : public Batch {
     live_.gaps_closed();
   }
 
+  void change_layout(int shift) {
+    rewrite(current_.width, shift, [&](const Transfer& transfer) { relayout(context_, transfer); });
+  }
+
   void expand_input() {
     rewrite(left_.front().step.widths.front(), 0,
             [&](const Transfer& transfer) { expand(context_, input(), input_rows_, transfer.out); });
@@ -127,14 +131,12 @@ class CudaBatch final : public Batch {
     const int stop = kernel.is_cones() ? step.end_layer() : std::min(end, step.end_layer());
     const bool reads_input = done_ == 0 && kernel.shape.parts == 1;
     if (done_ == 0 && !reads_input) expand_input();
+    if (done_ > 0 && current_.shift != 0) change_layout(0);
     const OnChipCall call{kernel, image, step.first_layer, done_ - step.first_layer, stop - step.first_layer,
                           gpu::choose_planes(kernel.shape, stop - done_, live_.bound(), model_.target),
                           done_ >= first_droppable_, reads_input ? input() : SparseRows{}};
     if (stop == step.end_layer()) left_ = left_.subspan(1);
-    // Plain rows let the next on-chip step read only the survivors.
-    const bool streams_next = !left_.empty() && std::holds_alternative<gpu::StreamedStep>(left_.front().step.kernel);
-    rewrite(step.widths[call.end], streams_next ? line_shift() : 0,
-            [&](const Transfer& transfer) { run_on_chip(context_, call, transfer); });
+    rewrite(step.widths[call.end], 0, [&](const Transfer& transfer) { run_on_chip(context_, call, transfer); });
     done_ = stop;
   }
 
@@ -164,11 +166,13 @@ class CudaBatch final : public Batch {
       return;
     }
     if (done_ == 0) expand_input();
-    if (current_.shift == 0 || (call.step.loose_outputs > 0 && live_.view().gapped != nullptr)) {
-      rewrite(current_.width, line_shift(), [&](const Transfer& transfer) { relayout(context_, transfer); });
+    // The tile kernel reads across gaps, and plain rows too where a panel is one piece of them.
+    const bool plain = current_.shift == 0;
+    if (call.step.loose_outputs > 0 ? plain || live_.view().gapped != nullptr : plain && done_ > 0) {
+      change_layout(line_shift());
     }
     rewrite(width, line_shift(), [&](const Transfer& transfer) {
-      if (call.step.runs > 0) run_streamed(context_, call, transfer);
+      if (call.step.runs.count > 0) run_streamed(context_, call, transfer);
       if (std::holds_alternative<gpu::EdgeLists>(call.step.loose)) run_gathered(context_, call, transfer);
       if (std::holds_alternative<gpu::Stages>(call.step.loose)) run_staged(context_, call, transfer);
     });

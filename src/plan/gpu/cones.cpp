@@ -13,22 +13,17 @@ void make_set(List& list) {
   list.erase(std::unique(list.begin(), list.end()), list.end());
 }
 
-std::size_t width(const Cone& cone) {
-  std::size_t widest = cone.inputs.size();
-  for (const List& tiles : cone.tiles) widest = std::max(widest, tiles.size() * kTile);
-  return widest;
-}
+std::size_t width(const Cone& cone) { return std::ranges::max_element(cone, {}, &List::size)->size() * kTile; }
 
 std::optional<Cone> cone_of(std::span<const LayerPlan> layers, std::int32_t last_tile, std::size_t slots) {
-  Cone cone{{}, std::vector<List>(layers.size())};
-  cone.tiles.back() = {last_tile};
-  for (std::size_t depth = layers.size(); depth-- > 0;) {
-    List& needed = depth > 0 ? cone.tiles[depth - 1] : cone.inputs;
-    for (const std::int32_t tile : cone.tiles[depth]) {
-      for (const Panel& panel : layers[depth].panels_of(tile)) {
+  Cone cone(layers.size() + 1);
+  cone.back() = {last_tile};
+  for (std::size_t layer = layers.size(); layer-- > 0;) {
+    List& needed = cone[layer];
+    for (const std::int32_t tile : cone[layer + 1]) {
+      for (const Panel& panel : layers[layer].panels_of(tile)) {
         for (const std::int32_t slot : panel) {
-          const std::int32_t source = depth > 0 ? slot / kTile : slot;
-          if (needed.empty() || needed.back() != source) needed.push_back(source);
+          if (needed.empty() || needed.back() != slot / kTile) needed.push_back(slot / kTile);
         }
       }
     }
@@ -39,11 +34,8 @@ std::optional<Cone> cone_of(std::span<const LayerPlan> layers, std::int32_t last
 }
 
 Cone united(const Cone& a, const Cone& b) {
-  Cone both{{}, std::vector<List>(a.tiles.size())};
-  std::ranges::set_union(a.inputs, b.inputs, std::back_inserter(both.inputs));
-  for (std::size_t depth = 0; depth < a.tiles.size(); ++depth) {
-    std::ranges::set_union(a.tiles[depth], b.tiles[depth], std::back_inserter(both.tiles[depth]));
-  }
+  Cone both(a.size());
+  for (std::size_t i = 0; i < a.size(); ++i) std::ranges::set_union(a[i], b[i], std::back_inserter(both[i]));
   return both;
 }
 
@@ -53,12 +45,12 @@ class Grower {
   Grower(std::vector<Cone> singles, std::int32_t inputs)
       : singles_(std::move(singles)), users_(inputs), shared_(singles_.size()), taken_(singles_.size()) {
     for (std::int32_t tile = 0; tile < std::ssize(singles_); ++tile) {
-      for (const std::int32_t input : singles_[tile].inputs) users_[input].push_back(tile);
+      for (const std::int32_t input : singles_[tile].front()) users_[input].push_back(tile);
     }
   }
 
   std::vector<Cone> grow(std::size_t slots) {
-    const Cone empty{{}, std::vector<List>(singles_.front().tiles.size())};
+    const Cone empty(singles_.front().size());
     std::vector<Cone> cones{empty};
     for (std::size_t left = singles_.size(); left > 0; --left) {
       const std::int32_t tile = best_free_tile();
@@ -86,7 +78,7 @@ class Grower {
   void take(std::int32_t tile, const Cone& into) {
     taken_[tile] = true;
     List added;
-    std::ranges::set_difference(singles_[tile].inputs, into.inputs, std::back_inserter(added));
+    std::ranges::set_difference(singles_[tile].front(), into.front(), std::back_inserter(added));
     for (const std::int32_t input : added) {
       for (const std::int32_t user : users_[input]) {
         if (shared_[user]++ == 0) neighbours_.push_back(user);
@@ -95,7 +87,7 @@ class Grower {
   }
 
   std::vector<Cone> singles_;  ///< The cone of each tile of the last layer.
-  std::vector<List> users_;    ///< Per input: the tiles that depend on it.
+  std::vector<List> users_;    ///< Per tile of inputs: the tiles that depend on it.
   List shared_;                ///< Per tile: its inputs that the growing cone holds.
   List neighbours_;            ///< The tiles for which that is not zero.
   std::vector<bool> taken_;
@@ -111,7 +103,7 @@ std::vector<Cone> find_cones(std::span<const LayerPlan> layers, int slots) {
     if (!cone) return {};
     singles.push_back(std::move(*cone));
   }
-  return Grower(std::move(singles), layers.front().inputs).grow(slots);
+  return Grower(std::move(singles), layers.front().inputs / kTile).grow(slots);
 }
 
 }  // namespace sparseline::plan::gpu

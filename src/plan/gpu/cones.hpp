@@ -8,11 +8,9 @@
 
 namespace sparseline::plan::gpu {
 
-/// Some tiles of the last of a few layers, and everything that they depend on. All lists ascend.
-struct Cone {
-  std::vector<std::int32_t> inputs;              ///< Slots that the first layer reads.
-  std::vector<std::vector<std::int32_t>> tiles;  ///< Per layer.
-};
+/// Some tiles of the last of a few layers, and everything that they depend on: the tiles of slots
+/// held before each layer, and after the last. All lists ascend.
+using Cone = std::vector<std::vector<std::int32_t>>;
 
 /// Splits fully tiled layers into cones that hold at most `slots` at every depth, and that overlap
 /// as little as a greedy search finds. Returns none if dependencies spread too fast to be worth it.

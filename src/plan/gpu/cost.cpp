@@ -11,20 +11,22 @@ namespace sparseline::plan::gpu {
 namespace {
 
 // Fitted on an H100 with tools/kernel_sweep. Other cards scale them by their own limits.
-constexpr double kMemoryEfficiency = 0.82;
+constexpr double kMemoryEfficiency = 0.78;
 constexpr double kL2BytesPerClock = 27;        // Per multiprocessor, while all are reading.
-constexpr double kPortBytesPerClock = 50;      // For one multiprocessor alone.
-constexpr double kRemoteBytesPerClock = 14;    // From the shared memory of a cluster.
-constexpr double kSharedBytesPerClock = 100;
-constexpr double kRecordClocks = 40;           // Of a scheduler, for each record
-constexpr double kPlaneClocks = 38;            // and for each of its planes.
+constexpr double kPortBytesPerClock = 25;      // For one multiprocessor alone.
+constexpr double kRemoteBytesPerClock = 11;    // From the shared memory of a cluster.
+constexpr double kSharedBytesPerClock = 66;
+constexpr double kRecordClocks = 95;           // Of a scheduler, for each record
+constexpr double kPlaneClocks = 55;            // and for each of its planes.
 constexpr double kBarrierClocks = 300;
 constexpr double kClusterBarrierClocks = 800;
 constexpr double kBlockSeconds = 2e-6;
 constexpr double kLaunchSeconds = 3e-6;
-constexpr double kRoundTripSeconds = 25e-6;
+constexpr double kRoundTripSeconds = 45e-6;
+constexpr double kGatheredMisses = 0.82;  // The share of gathered lines that L1 does not have.
 constexpr double kPushedInputClocks = 500;
-constexpr double kUsableL2 = 0.45;             // Each half of L2 keeps its own copy of a line.
+constexpr double kSliceShareOfL2 = 0.65;  // For the outputs; the inputs leave as they are read.
+constexpr double kStreamedBytesPerClock = 15;  // Read and written through L2.
 constexpr int kSchedulers = 4;
 
 double real(std::int64_t count) { return static_cast<double>(count); }
@@ -37,13 +39,17 @@ double l2_seconds(double bytes, const Limits& limits) {
   return bytes / (kL2BytesPerClock * limits.multiprocessors * limits.clock);
 }
 
+std::int64_t strips(std::int64_t rows, const Target& target) {
+  return ceil_div(rows, choose_lane_words(rows, target) * kPlaneColumns * target.rows_per_word());
+}
+
 double record_clocks(int planes, const Target& target) {
-  return (kRecordClocks + kPlaneClocks * planes) * (target.half ? 0.6 : 1);
+  return (kRecordClocks + kPlaneClocks * planes) * (target.half ? 0.65 : 1);
 }
 
 Cost gathered_cost(std::int64_t edges, std::int64_t rows, const Target& target) {
   const double lines = real(edges) * real(round_up(rows, 8)) * target.element_bytes();
-  return {real(edges) * sizeof(Edge), kLaunchSeconds + l2_seconds(lines, target.limits)};
+  return {real(edges) * sizeof(Edge), kLaunchSeconds + kGatheredMisses * l2_seconds(lines, target.limits)};
 }
 
 Cost staged_cost(std::int64_t edges, std::int64_t groups, double lines, std::int64_t rows, const Target& target) {
@@ -64,7 +70,7 @@ Cost layer_cost(const StreamedStep& step, std::int64_t slots_moved, std::int64_t
   }
   const Cost tiles = streamed_cost(step.record_count, slots_moved, rows, target);
   return {tiles.bytes + loose.bytes,
-          step.runs > 0 ? tiles.seconds + loose.seconds : std::max(tiles.seconds, loose.seconds)};
+          step.runs.count > 0 ? tiles.seconds + loose.seconds : std::max(tiles.seconds, loose.seconds)};
 }
 
 }  // namespace
@@ -79,11 +85,10 @@ Cost on_chip_cost(const OnChipShape& shape, int planes, int layers, std::int64_t
                           : limits.multiprocessors;
   const double records = shape.records * shape.warps;
   const double weights = records * record_bytes(target.half);
-  const double held = on_chip_bytes(shape.slots, planes) / 2.0;
+  const double held = 4.0 * shape.slots * planes * kPlaneColumns;
   const double remote = shape.cluster ? held * (shape.parts - 1) / shape.parts : 0;
   const auto wave_seconds = [&](std::int64_t active) {
-    const double clocks = std::max({records * record_clocks(planes, target) / kSchedulers,
-                                    weights / kPortBytesPerClock, remote / kRemoteBytesPerClock});
+    const double clocks = records * record_clocks(planes, target) / kSchedulers + remote / kRemoteBytesPerClock;
     const double layer = std::max(clocks / limits.clock, l2_seconds(real(active) * weights, limits)) +
                          (shape.cluster ? kClusterBarrierClocks : kBarrierClocks) / limits.clock;
     return kBlockSeconds + layers * layer + 2 * held / kL2BytesPerClock / limits.clock;
@@ -107,14 +112,26 @@ Cost on_chip_cost(const OnChipShape& shape, int layers, std::int64_t rows, const
   return on_chip_cost(shape, choose_planes(shape, layers, rows, target), layers, rows, target);
 }
 
+int cone_warps(const Target& target) { return target.choices.cone_warps.value_or(kOnChipWarps); }
+
+int cone_slots(const Target& target) {
+  const int round = cone_warps(target) * kTile;
+  const int fitting = target.limits.shared_bytes * cone_warps(target) / kOnChipWarps / on_chip_bytes(1, kMostPlanes);
+  return target.choices.cone_slots.value_or(std::min(fitting, std::max(1, fitting / round) * round + kTile));
+}
+
 Cost streamed_cost(std::int64_t records, std::int64_t slots_moved, std::int64_t rows, const Target& target) {
   const Limits& limits = target.limits;
-  const double bytes = real(records) * record_bytes(target.half) + real(rows) * real(slots_moved) * target.element_bytes();
-  const int words = choose_lane_words(rows, target);
-  const double strips = real(ceil_div(rows, words * kPlaneColumns * target.rows_per_word()));
-  const double clocks = real(records) * strips * record_clocks(words, target) / kSchedulers / limits.multiprocessors;
-  const double moving = bytes < kUsableL2 * limits.l2_bytes ? l2_seconds(1.5 * bytes, limits) : memory_seconds(bytes, limits);
-  return {bytes, kLaunchSeconds + std::max(moving, clocks / limits.clock)};
+  const std::int64_t slice = choose_slice_rows(slots_moved / 2, rows, target);
+  const double slices = real(ceil_div(rows, slice));
+  const double weights = real(records) * record_bytes(target.half);
+  const double lines = real(rows) * real(slots_moved) * target.element_bytes();
+  const double bytes = lines + slices * weights;
+  const double moving = stays_in_l2(slots_moved / 2, slice, target)
+                            ? bytes / (kStreamedBytesPerClock * limits.multiprocessors * limits.clock)
+                            : memory_seconds(bytes, limits);
+  const double clocks = real(records * strips(rows, target)) * record_clocks(choose_lane_words(rows, target), target) / kSchedulers / limits.multiprocessors;
+  return {lines + weights, slices * kLaunchSeconds + std::max(moving, clocks / limits.clock)};
 }
 
 Cost step_cost(const Step& step, std::int64_t rows, const Target& target) {
@@ -127,7 +144,13 @@ Cost step_cost(const Step& step, std::int64_t rows, const Target& target) {
 int choose_run_tiles(const LayerPlan& layer, const Target& target) {
   // A run gathers one panel more than it has tiles, but short runs keep more warps busy.
   const std::int64_t blocks_per_tile = ceil_div(std::ssize(layer.blocks), layer.tiles());
-  return target.choices.run_tiles.value_or(static_cast<int>(ceil_div<std::int64_t>(16, blocks_per_tile)));
+  return target.choices.run_tiles.value_or(static_cast<int>(ceil_div<std::int64_t>(16 / target.rows_per_word(), blocks_per_tile)));
+}
+
+const Runs& choose_runs(const StreamedStep& step, std::int64_t rows, const Target& target) {
+  const std::int64_t warps = strips(rows, target) * step.runs.count;
+  const bool starved = target.choices.single_tiles.value_or(warps < std::int64_t{kSchedulers} * target.limits.multiprocessors);
+  return starved && step.single_tiles.count > 0 ? step.single_tiles : step.runs;
 }
 
 int choose_lane_words(std::int64_t rows, const Target& target) {
@@ -136,18 +159,23 @@ int choose_lane_words(std::int64_t rows, const Target& target) {
 
 int choose_pitch(std::int64_t rows, const Target& target) {
   const std::uint64_t line = kStageLineBytes / target.element_bytes();
-  return target.choices.pitch.value_or(static_cast<int>(std::clamp(std::bit_ceil<std::uint64_t>(rows), line, 4 * line)));
+  return target.choices.pitch.value_or(static_cast<int>(std::clamp(std::bit_ceil<std::uint64_t>(rows), line, 8 * line)));
 }
 
-std::int64_t choose_slice_rows(std::int32_t width, std::int64_t rows, const Target& target) {
-  (void)width;
-  const int slice = target.choices.slice_rows.value_or(0);
-  return slice > 0 ? slice : rows;
+bool stays_in_l2(std::int64_t width, std::int64_t rows, const Target& target) {
+  return real(rows * width * target.element_bytes()) <= kSliceShareOfL2 * target.limits.l2_bytes;
+}
+
+std::int64_t choose_slice_rows(std::int64_t width, std::int64_t rows, const Target& target) {
+  const std::int64_t pitch = choose_pitch(rows, target);
+  const auto fitting = static_cast<std::int64_t>(kSliceShareOfL2 * target.limits.l2_bytes / real(width * target.element_bytes())) / pitch * pitch;
+  const std::int64_t most = target.choices.slice_rows.value_or(fitting);
+  return most > 0 && most < rows ? round_up(ceil_div(rows, ceil_div(rows, most)), pitch) : rows;
 }
 
 int stage_inputs(const Target& target) {
-  constexpr int kMost = 640;  // More would leave L1 too small for the edges.
-  return std::min(kMost, target.limits.shared_bytes / 2 / kStageLineBytes);
+  constexpr int kMost = 768;  // More would leave L1 too small for the edges in flight.
+  return std::min(kMost, target.limits.shared_bytes / 2 / kStageLineBytes - 1);
 }
 
 int choose_staged_quads(const SparseMatrix& loose, const Target& target) {

@@ -23,6 +23,12 @@ int choose_planes(const OnChipShape& shape, int layers, std::int64_t rows, const
 /// With the best number of planes.
 Cost on_chip_cost(const OnChipShape& shape, int layers, std::int64_t rows, const Target& target);
 
+int cone_warps(const Target& target);
+
+/// The width at which every warp of a cone has the same number of tiles and the most planes fit,
+/// with one more tile for the inputs.
+int cone_slots(const Target& target);
+
 /// The tiles of one layer, streamed.
 Cost streamed_cost(std::int64_t records, std::int64_t slots_moved, std::int64_t rows, const Target& target);
 
@@ -30,13 +36,19 @@ Cost step_cost(const Step& step, std::int64_t rows, const Target& target);
 
 int choose_run_tiles(const LayerPlan& layer, const Target& target);
 
+/// Both kinds of run give the same bits.
+const Runs& choose_runs(const StreamedStep& step, std::int64_t rows, const Target& target);
+
 int choose_lane_words(std::int64_t rows, const Target& target);
 
 /// The rows that lie side by side for each slot between streamed layers.
 int choose_pitch(std::int64_t rows, const Target& target);
 
+/// Whether a streamed layer's outputs can wait in L2 for the next layer.
+bool stays_in_l2(std::int64_t width, std::int64_t rows, const Target& target);
+
 /// The rows to take through consecutive streamed layers at once, so that they stay in L2.
-std::int64_t choose_slice_rows(std::int32_t width, std::int64_t rows, const Target& target);
+std::int64_t choose_slice_rows(std::int64_t width, std::int64_t rows, const Target& target);
 
 int stage_inputs(const Target& target);
 

@@ -12,8 +12,10 @@ inline constexpr int kWarp = 32;
 // A tile kernel reads a stream of records, one per block of 16 x 16 weights. A record is the
 // weights, in the order of the tensor cores' fragments, and then this header. Lane 4g + t of a warp
 // gathers the four inputs `slots[t]`, and ends up with the tile's outputs g and g + 8.
+using PanelSlots = std::array<std::array<std::uint32_t, 4>, 4>;
+
 struct RecordHeader {
-  std::array<std::array<std::uint32_t, 4>, 4> slots;
+  PanelSlots slots;
   std::array<std::array<float, 2>, 8> bias;
 };
 
@@ -23,8 +25,7 @@ inline constexpr std::uint32_t kSlotMask = (1U << kTagShift) - 1;
 inline constexpr std::uint32_t kFresh = 1U << kTagShift;     ///< The panel differs from the last.
 inline constexpr std::uint32_t kEndsTile = 2U << kTagShift;
 inline constexpr std::uint32_t kEndsWork = 4U << kTagShift;  ///< The warp's last in this layer.
-inline constexpr std::uint32_t kIdle = 8U << kTagShift;      ///< The warp has no tile in this layer.
-inline constexpr std::uint32_t kGathersAhead = 16U << kTagShift;  ///< Streamed: see Run.
+inline constexpr std::uint32_t kGathersAhead = 8U << kTagShift;  ///< Streamed: see Run.
 
 /// In a cluster, a slot also names the block whose shared memory holds it.
 inline constexpr unsigned kRankShift = 16;
@@ -35,39 +36,50 @@ inline constexpr int kRecordsAhead = 4;
 constexpr int weight_bytes(bool half) { return half ? 512 : 1024; }
 constexpr int record_bytes(bool half) { return weight_bytes(half) + int{sizeof(RecordHeader)}; }
 
+inline constexpr int kPanelsAhead = 4;
+
 /// The tiles that one warp of the streamed kernel takes. To hide the latency of memory it gathers
-/// one panel ahead: the first panel stands here, and each fresh record lists the next one.
+/// panels ahead: the first few stand here, and each fresh record lists the next one in place of its
+/// own. kGathersAhead marks the lists that hold a panel.
 struct alignas(16) Run {
-  std::array<std::array<std::uint32_t, 4>, 4> slots;
+  std::array<PanelSlots, kPanelsAhead> panels;
   std::int32_t first_record;
   std::int32_t first_tile;
 };
 
-/// The slots that one part of an on-chip step loads before a layer, or stores after one.
+// The on-chip kernel reads records in pairs, and always gathers the second panel. The tags of both
+// stand in the first record, where that of slots[t][2] is the step to the next pair, 2. A tile with an odd number of blocks gets one more, of zeros.
+inline constexpr int kOnChipWarps = 16;  // On a multiprocessor, which the registers allow.
+
+/// The tiles that one part of an on-chip step loads before a layer, or stores after one.
 struct alignas(8) Share {
-  std::int32_t first;  ///< In the step's list of slots.
+  std::int32_t first;  ///< In the step's list of tiles.
   std::int32_t count;
 };
 
-/// On chip, activations lie in planes of [slot][8 words], each word one fp32 or two fp16 rows.
+/// On chip, a slot is a line of planes of 8 words, each word one fp32 or two fp16 rows.
 inline constexpr int kPlaneColumns = 8;
-inline constexpr int kMostPlanes = 4;
-inline constexpr int kMostOnChipWarps = 16;
+inline constexpr int kMostPlanes = 3;
+
+/// An odd number of planes, so that slots which differ modulo 4 lie in different banks.
+constexpr int line_words(int planes) { return (planes | 1) * kPlaneColumns; }
 
 /// Two copies of the activations: a layer reads one and writes the other.
-constexpr int on_chip_bytes(int slots, int planes) { return 2 * planes * slots * kPlaneColumns * 4; }
+constexpr int on_chip_bytes(int slots, int planes) { return 2 * slots * line_words(planes) * 4; }
 
 struct alignas(8) Edge {
   std::int32_t input;
   float weight;
 };
 
-// The staged kernel copies up to kStageInputs lines of 128 bytes to shared memory at a time. Each
+// The staged kernel copies some lines of 128 bytes to shared memory at a time. Each
 // quarter of a warp sums its own output, so a warp takes four outputs together: a quad. A quad's
-// edges in one stage are padded with zero weights to equal, even lengths, and lie as
-// [pair of edges][output][2].
+// edges in one stage are padded to one length, a multiple of kListPairs pairs, and lie as
+// [pair of edges][output][2]. Padding reads a line of zeros, because a real one could be infinite.
 inline constexpr int kStageLineBytes = 128;
 inline constexpr int kStagedWarps = 16;
 inline constexpr int kQuad = 4;
+inline constexpr int kListPairs = 2;
+inline constexpr int kZeroLine = -1;
 
 }  // namespace sparseline::plan::gpu

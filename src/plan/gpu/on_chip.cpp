@@ -5,6 +5,7 @@
 
 #include "core/numbers.hpp"
 #include "core/parallel.hpp"
+#include "plan/gpu/cost.hpp"
 #include "plan/gpu/records.hpp"
 
 namespace sparseline::plan::gpu {
@@ -21,25 +22,59 @@ List count_to(std::int32_t count) {
   return numbers;
 }
 
-/// The first of a part's tiles that a warp takes.
-int first_of_warp(std::span<const std::int32_t> tiles, int warp, int warps) {
-  return static_cast<int>(std::ssize(tiles) * warp / warps);
-}
+/// A warp's tiles in one layer, which its part numbers from `first`.
+struct Work {
+  const LayerPlan& layer;
+  std::span<const std::int32_t> tiles;
+  int first;
 
-std::span<const std::int32_t> tiles_of_warp(std::span<const std::int32_t> tiles, int warp, int warps) {
-  const int first = first_of_warp(tiles, warp, warps);
-  return tiles.subspan(first, first_of_warp(tiles, warp + 1, warps) - first);
-}
+  Work(const LayerPlan& of_layer, std::span<const std::int32_t> all, int warp, int warps)
+      : layer(of_layer), first(static_cast<int>(std::ssize(all) * warp / warps)) {
+    tiles = all.subspan(first, all.size() * (warp + 1) / warps - first);
+  }
 
-OnChipShape make_shape(std::span<const LayerPlan> layers, int parts, const TilesOf& tiles_of, const Target& target) {
-  OnChipShape shape{.parts = parts, .warps = target.choices.warps.value_or(kMostOnChipWarps)};
+  [[nodiscard]] std::int64_t records() const {
+    std::int64_t count = 0;
+    for (const std::int32_t tile : tiles) count += round_up(std::ssize(layer.panels_of(tile)), 2);
+    return std::max<std::int64_t>(2, count);
+  }
+
+  void write(Records& records, std::int64_t record, const Locate& locate) const {
+    const std::int64_t begin = record;
+    const Panel* held = nullptr;
+    int number = first;
+    for (const std::int32_t tile : tiles) {
+      const std::int32_t end = layer.tile_start[tile + 1];
+      for (std::int32_t block = layer.tile_start[tile]; block < end; block += 2, record += 2) {
+        const std::int32_t second = std::min(block + 1, end - 1);
+        const bool fresh = held == nullptr || *held != layer.panels[block];
+        held = &layer.panels[second];
+        records.write(record, layer, tile, layer.panels[block], &layer.blocks[block], locate);
+        records.write(record + 1, layer, tile, *held, second > block ? &layer.blocks[second] : nullptr, locate);
+        records.tag(record, (fresh ? kFresh : 0) | (second + 1 == end ? kEndsTile : 0), number);
+      }
+      ++number;
+    }
+    // A warp with no tile still has to reach the barrier, so it gets a pair that ends none.
+    if (tiles.empty()) {
+      for (const std::int64_t end = record + 2; record < end; ++record) {
+        records.write(record, layer, 0, Panel{}, nullptr, [](std::int32_t) { return 0U; });
+      }
+    }
+    records.tag(record - 2, kEndsWork, 0);
+    for (std::int64_t pair = begin; pair < record; pair += 2) {
+      for (auto& lane : records.header(pair).slots) lane[2] |= 2U << kTagShift;
+    }
+  }
+};
+
+OnChipShape make_shape(std::span<const LayerPlan> layers, int parts, int warps, const TilesOf& tiles_of) {
+  OnChipShape shape{.parts = parts, .warps = warps};
   for (std::int64_t layer = 0; layer < std::ssize(layers); ++layer) {
     for (int part = 0; part < parts; ++part) {
       const auto tiles = tiles_of(layer, part);
       std::int64_t busiest = 0;
-      for (int warp = 0; warp < shape.warps; ++warp) {
-        busiest = std::max(busiest, Records::count(layers[layer], tiles_of_warp(tiles, warp, shape.warps)));
-      }
+      for (int warp = 0; warp < shape.warps; ++warp) busiest = std::max(busiest, Work(layers[layer], tiles, warp, warps).records());
       shape.records += static_cast<double>(busiest) / static_cast<double>(parts * layers.size());
       shape.slots = std::max(shape.slots, static_cast<int>(tiles.size()) * kTile);
     }
@@ -51,41 +86,43 @@ OnChipShape make_shape(std::span<const LayerPlan> layers, int parts, const Tiles
 OnChipStep pack(std::span<const LayerPlan> layers, const OnChipShape& shape, const TilesOf& tiles_of,
                 const std::function<Locate(std::int64_t layer, int part)>& locate, bool half, Image& image) {
   const int streams = shape.parts * shape.warps;
+  const auto work = [&](std::int64_t layer, int stream) {
+    return Work(layers[layer], tiles_of(layer, stream / shape.warps), stream % shape.warps, shape.warps);
+  };
+  OnChipStep step{shape, layers.front().activation, layers.front().activation.bias_always};
   List starts(layers.size() * streams);
   std::int64_t count = 0;
   for (int stream = 0; stream < streams; ++stream) {
     for (std::int64_t layer = 0; layer < std::ssize(layers); ++layer) {
+      const Work own = work(layer, stream);
       starts[layer * streams + stream] = static_cast<std::int32_t>(count);
-      count += Records::count(layers[layer], tiles_of_warp(tiles_of(layer, stream / shape.warps),
-                                                           stream % shape.warps, shape.warps));
+      count += own.records();
+      step.plain = step.plain && own.records() <= 2 * std::max<std::int64_t>(1, std::ssize(own.tiles));
     }
   }
   Records records(count, half);
-  parallel_for(streams, [&](std::int64_t stream) {
-    const auto part = static_cast<int>(stream / shape.warps);
-    const auto warp = static_cast<int>(stream % shape.warps);
+  parallel_for(streams, [&](std::int64_t number) {
+    const auto stream = static_cast<int>(number);
     for (std::int64_t layer = 0; layer < std::ssize(layers); ++layer) {
-      const auto tiles = tiles_of(layer, part);
-      records.write(starts[layer * streams + stream], layers[layer], tiles_of_warp(tiles, warp, shape.warps),
-                    first_of_warp(tiles, warp, shape.warps), locate(layer, part));
+      work(layer, stream).write(records, starts[layer * streams + stream], locate(layer, stream / shape.warps));
     }
   });
-  return {shape, layers.front().activation, records.add_to(image), image.add(std::move(starts))};
+  step.records = records.add_to(image);
+  step.starts = image.add(std::move(starts));
+  return step;
 }
 
 /// The even division of whole layers between blocks.
 class Division {
  public:
   Division(std::span<const LayerPlan> layers, int blocks) : layers_(layers), blocks_(blocks) {
-    std::int32_t widest = layers.front().inputs;
-    for (const LayerPlan& layer : layers) widest = std::max(widest, layer.outputs);
+    std::int32_t widest = 0;
+    for (std::int64_t boundary = 0; boundary <= std::ssize(layers); ++boundary) widest = std::max(widest, width(boundary));
     numbers_ = count_to(widest);
   }
 
-  /// The slots per block, before layer `boundary`.
-  [[nodiscard]] std::int32_t span(std::int64_t boundary) const {
-    return round_up(ceil_div(width(boundary), blocks_), kTile);
-  }
+  /// The tiles per block, before layer `boundary`.
+  [[nodiscard]] std::int32_t span(std::int64_t boundary) const { return ceil_div(width(boundary), blocks_); }
 
   [[nodiscard]] Share share(std::int64_t boundary, int block) const {
     const std::int32_t first = std::min(width(boundary), block * span(boundary));
@@ -94,8 +131,8 @@ class Division {
 
   [[nodiscard]] TilesOf tiles_of() const {
     return [this](std::int64_t layer, int block) {
-      const Share slots = share(layer + 1, block);
-      return std::span(numbers_).subspan(slots.first / kTile, slots.count / kTile);
+      const Share tiles = share(layer + 1, block);
+      return std::span(numbers_).subspan(tiles.first, tiles.count);
     };
   }
 
@@ -103,7 +140,7 @@ class Division {
 
  private:
   [[nodiscard]] std::int32_t width(std::int64_t boundary) const {
-    return boundary == 0 ? layers_.front().inputs : layers_[boundary - 1].outputs;
+    return (boundary == 0 ? layers_.front().inputs : layers_[boundary - 1].outputs) / kTile;
   }
 
   std::span<const LayerPlan> layers_;
@@ -112,71 +149,60 @@ class Division {
 };
 
 TilesOf tiles_of_cones(const std::vector<Cone>& cones) {
-  return [&cones](std::int64_t layer, int part) { return std::span(cones[part].tiles[layer]); };
-}
-
-std::uint32_t place_in(const List& list, std::int32_t value) {
-  return std::ranges::lower_bound(list, value) - list.begin();
+  return [&cones](std::int64_t layer, int part) { return std::span(cones[part][layer + 1]); };
 }
 
 }  // namespace
 
-OnChipShape whole_shape(std::span<const LayerPlan> layers, int blocks, const Target& target) {
+OnChipShape whole_shape(std::span<const LayerPlan> layers, int blocks) {
   const Division division(layers, blocks);
-  OnChipShape shape = make_shape(layers, blocks, division.tiles_of(), target);
+  OnChipShape shape = make_shape(layers, blocks, kOnChipWarps, division.tiles_of());
   shape.cluster = blocks > 1;
-  shape.slots = std::max(shape.slots, division.span(0));
+  shape.slots = std::max(shape.slots, division.span(0) * kTile);
   return shape;
 }
 
 OnChipStep pack_whole(std::span<const LayerPlan> layers, int blocks, const Target& target, Image& image) {
   const Division division(layers, blocks);
   const auto locate = [&](std::int64_t layer, int /*block*/) {
-    return [span = static_cast<std::uint32_t>(division.span(layer))](std::uint32_t slot) {
+    return [span = static_cast<std::uint32_t>(division.span(layer) * kTile)](std::uint32_t slot) {
       return (slot / span) << kRankShift | slot % span;
     };
   };
-  OnChipStep step = pack(layers, whole_shape(layers, blocks, target), division.tiles_of(), locate, target.half, image);
+  OnChipStep step = pack(layers, whole_shape(layers, blocks), division.tiles_of(), locate, target.half, image);
   std::vector<Share> shares;
   for (std::int64_t boundary = 0; boundary <= std::ssize(layers); ++boundary) {
     for (int block = 0; block < blocks; ++block) shares.push_back(division.share(boundary, block));
   }
   step.shares = image.add(std::move(shares));
-  step.slots = image.add(division.numbers());
+  step.tiles = image.add(division.numbers());
   return step;
 }
 
-OnChipShape cone_shape(std::span<const LayerPlan> layers, const std::vector<Cone>& cones, const Target& target) {
-  OnChipShape shape = make_shape(layers, static_cast<int>(cones.size()), tiles_of_cones(cones), target);
-  for (const Cone& cone : cones) {
-    shape.slots = std::max(shape.slots, round_up(static_cast<int>(cone.inputs.size()), kTile));
-  }
+OnChipShape cone_shape(std::span<const LayerPlan> layers, const std::vector<Cone>& cones, int warps) {
+  OnChipShape shape = make_shape(layers, static_cast<int>(cones.size()), warps, tiles_of_cones(cones));
+  for (const Cone& cone : cones) shape.slots = std::max(shape.slots, static_cast<int>(cone.front().size()) * kTile);
   return shape;
 }
 
 OnChipStep pack_cones(std::span<const LayerPlan> layers, const std::vector<Cone>& cones,
                       const Target& target, Image& image) {
   const auto locate = [&](std::int64_t layer, int part) {
-    return [&cone = cones[part], layer](std::int32_t slot) -> std::uint32_t {
-      if (layer == 0) return place_in(cone.inputs, slot);
-      return place_in(cone.tiles[layer - 1], slot / kTile) * kTile + slot % kTile;
+    return [&held = cones[part][layer]](std::int32_t slot) -> std::uint32_t {
+      return (std::ranges::lower_bound(held, slot / kTile) - held.begin()) * kTile + slot % kTile;
     };
   };
-  OnChipStep step = pack(layers, cone_shape(layers, cones, target), tiles_of_cones(cones), locate, target.half, image);
-  std::vector<Share> shares((layers.size() + 1) * cones.size());
-  List slots;
-  const auto size = [](const List& list) { return static_cast<std::int32_t>(list.size()); };
-  for (std::size_t part = 0; part < cones.size(); ++part) {
-    const Cone& cone = cones[part];
-    shares[part] = {size(slots), size(cone.inputs)};
-    slots.insert(slots.end(), cone.inputs.begin(), cone.inputs.end());
-    shares[layers.size() * cones.size() + part] = {size(slots), size(cone.tiles.back()) * kTile};
-    for (const std::int32_t tile : cone.tiles.back()) {
-      for (int k = 0; k < kTile; ++k) slots.push_back(tile * kTile + k);
+  OnChipStep step = pack(layers, cone_shape(layers, cones, cone_warps(target)), tiles_of_cones(cones), locate, target.half, image);
+  std::vector<Share> shares;
+  List tiles;
+  for (std::size_t boundary = 0; boundary <= layers.size(); ++boundary) {
+    for (const Cone& cone : cones) {
+      shares.push_back({static_cast<std::int32_t>(tiles.size()), static_cast<std::int32_t>(cone[boundary].size())});
+      tiles.insert(tiles.end(), cone[boundary].begin(), cone[boundary].end());
     }
   }
   step.shares = image.add(std::move(shares));
-  step.slots = image.add(std::move(slots));
+  step.tiles = image.add(std::move(tiles));
   return step;
 }
 

@@ -71,45 +71,27 @@ Records::Records(std::int64_t count, bool half)
   std::fill(bytes_.get() + count * record_bytes(half), bytes_.get() + size_, std::byte{});
 }
 
-std::int64_t Records::count(const LayerPlan& layer, std::span<const std::int32_t> tiles) {
-  std::int64_t blocks = 0;
-  for (const std::int32_t tile : tiles) blocks += std::ssize(layer.panels_of(tile));
-  return std::max<std::int64_t>(1, blocks);
-}
-
 RecordHeader& Records::header(std::int64_t record) {
   return *reinterpret_cast<RecordHeader*>(&bytes_[record * record_bytes(half_) + weight_bytes(half_)]);
 }
 
-void Records::write(std::int64_t first_record, const LayerPlan& layer,
-                    std::span<const std::int32_t> tiles, int first_number, const Locate& locate) {
-  std::int64_t record = first_record;
-  if (tiles.empty()) {
-    std::fill_n(&bytes_[record * record_bytes(half_)], record_bytes(half_), std::byte{});
-    for (auto& lane : header(record).slots) lane[0] = kIdle | kEndsWork;
+void Records::write(std::int64_t record, const LayerPlan& layer, std::int32_t tile, const Panel& panel, const Block* weights, const Locate& locate) {
+  static constexpr Block kZeros{};
+  std::array<std::uint32_t, kTile> addresses{};
+  std::ranges::transform(panel, addresses.begin(), std::cref(locate));
+  const Deal deal = deal_to_lanes(addresses);
+  write_fragments(weights != nullptr ? *weights : kZeros, deal, half_, &bytes_[record * record_bytes(half_)]);
+  auto& [slots, bias] = header(record);
+  for (int i = 0; i < kTile; ++i) {
+    slots[i % 4][i / 4] = addresses[deal[i / 4][i % 4]];
+    bias[i % 8][i / 8] = layer.bias[tile * kTile + i];
   }
-  const Panel* held = nullptr;
-  std::uint32_t number = first_number;
-  for (const std::int32_t tile : tiles) {
-    for (int block = layer.tile_start[tile]; block < layer.tile_start[tile + 1]; ++block, ++record) {
-      const Panel& panel = layer.panels[block];
-      std::array<std::uint32_t, kTile> addresses{};
-      std::ranges::transform(panel, addresses.begin(), std::cref(locate));
-      const Deal deal = deal_to_lanes(addresses);
-      write_fragments(layer.blocks[block], deal, half_, &bytes_[record * record_bytes(half_)]);
+}
 
-      std::uint32_t flags = held == nullptr || *held != panel ? kFresh : 0;
-      if (block + 1 == layer.tile_start[tile + 1]) flags |= kEndsTile | (tile == tiles.back() ? kEndsWork : 0);
-      held = &panel;
-      auto& [slots, bias] = header(record);
-      for (int lane = 0; lane < 4; ++lane) {
-        for (int load = 0; load < 4; ++load) slots[lane][load] = addresses[deal[load][lane]];
-        slots[lane][0] |= flags;
-        slots[lane][1] |= number << kTagShift;
-      }
-      for (int g = 0; g < 8; ++g) bias[g] = {layer.bias[tile * kTile + g], layer.bias[tile * kTile + g + 8]};
-    }
-    ++number;
+void Records::tag(std::int64_t record, std::uint32_t flags, std::uint32_t tile_number) {
+  for (auto& lane : header(record).slots) {
+    lane[0] |= flags;
+    lane[1] |= tile_number << kTagShift;
   }
 }
 

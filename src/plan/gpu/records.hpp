@@ -19,12 +19,10 @@ class Records {
  public:
   Records(std::int64_t count, bool half);
 
-  /// The records that write() makes of these tiles.
-  static std::int64_t count(const LayerPlan& layer, std::span<const std::int32_t> tiles);
+  /// Writes one block of a layer, with no tags. Without `weights`, they are zeros.
+  void write(std::int64_t record, const LayerPlan& layer, std::int32_t tile, const Panel& panel, const Block* weights, const Locate& locate);
 
-  /// Writes one warp's work in one layer. The tiles are numbered from `first_number`.
-  void write(std::int64_t first_record, const LayerPlan& layer, std::span<const std::int32_t> tiles,
-             int first_number, const Locate& locate);
+  void tag(std::int64_t record, std::uint32_t flags, std::uint32_t tile_number);
 
   RecordHeader& header(std::int64_t record);
 

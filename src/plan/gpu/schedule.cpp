@@ -49,18 +49,10 @@ Option streamed_or_whole(std::span<const LayerPlan> layers, const Target& target
     });
     if (fitting.empty()) continue;
     const auto sample = fitting.first(std::min<std::size_t>(fitting.size(), 8));
-    const double seconds = seconds_per_layer(whole_shape(sample, blocks, target), fitting.size(), target);
+    const double seconds = seconds_per_layer(whole_shape(sample, blocks), fitting.size(), target);
     if (target.choices.cluster || seconds < best.seconds_per_layer) best = {fitting, seconds, blocks};
   }
   return best;
-}
-
-/// The width at which every warp has the same number of tiles and three planes fit, with one more
-/// panel for the inputs.
-int cone_slots(const Target& target) {
-  const int round = kMostOnChipWarps * kTile;
-  const int fitting = target.limits.shared_bytes / on_chip_bytes(1, 3);
-  return target.choices.cone_slots.value_or(std::min(fitting, std::max(1, fitting / round) * round + kTile));
 }
 
 /// The best cones that start with the first layer, if they beat `seconds` per layer.
@@ -75,7 +67,7 @@ std::optional<Option> cones_within(double seconds, std::span<const LayerPlan> la
     auto cones = find_cones(fused, cone_slots(target));
     if (cones.size() < 2) return false;
     const double cost = forced ? -static_cast<double>(i)
-                               : seconds_per_layer(cone_shape(fused, cones, target), fused.size(), target);
+                               : seconds_per_layer(cone_shape(fused, cones, cone_warps(target)), fused.size(), target);
     options[i] = {fused, cost, 0, std::move(cones)};
     return true;
   };
@@ -88,7 +80,7 @@ std::optional<Option> cones_within(double seconds, std::span<const LayerPlan> la
 
 Option choose(std::span<const LayerPlan> layers, const Target& target) {
   Option best = streamed_or_whole(layers, target);
-  if (best.blocks == 1 && best.layers.front().outputs <= cone_slots(target)) return best;
+  if (best.blocks == 1 && on_chip_bytes(layers.front().outputs, kMostPlanes) <= target.limits.shared_bytes) return best;
   return cones_within(best.seconds_per_layer, layers, target).value_or(std::move(best));
 }
 
@@ -123,7 +115,7 @@ std::string describe(const Step& step, std::int64_t rows, const Target& target) 
   }
   const auto& layer = std::get<StreamedStep>(step.kernel);
   std::vector<std::string> kernels;
-  if (layer.runs > 0) {
+  if (layer.runs.count > 0) {
     kernels.push_back(fmt::format("streamed tiles, {} rows a warp, {}", plane_rows * choose_lane_words(rows, target), arithmetic));
   }
   if (const auto* stages = std::get_if<Stages>(&layer.loose)) {

@@ -59,7 +59,7 @@ class Image {
 struct OnChipShape {
   int parts = 1;  ///< The blocks that share the same rows.
   bool cluster = false;
-  int warps = kMostOnChipWarps;
+  int warps = kOnChipWarps;
   int slots = 0;       ///< The most that a part holds.
   double records = 0;  ///< Of the busiest warp in a part, per layer.
 };
@@ -69,10 +69,11 @@ struct OnChipShape {
 struct OnChipStep {
   OnChipShape shape;
   Activation activation;  ///< The same for all the layers.
+  bool plain = false;     ///< Every tile is one pair of records, and the bias is always added.
   Offset<std::byte> records{};
   Offset<std::int32_t> starts{};  ///< The first record: [layer][part][warp].
   Offset<Share> shares{};         ///< [boundary between layers][part]
-  Offset<std::int32_t> slots{};
+  Offset<std::int32_t> tiles{};
 
   /// Cones hold a whole layer only at their ends, so a batch cannot stop inside them.
   [[nodiscard]] bool is_cones() const { return shape.parts > 1 && !shape.cluster; }
@@ -95,13 +96,19 @@ struct Stages {
   EdgeLists lists{};
 };
 
+struct Runs {
+  int count = 0;
+  Offset<Run> table{};
+};
+
 /// One layer, from the device's memory to the device's memory.
 struct StreamedStep {
   Activation activation{};
 
-  int runs = 0;
+  Runs runs{};
+  /// For few rows: the same records with a warp to each tile, if each has few enough panels.
+  Runs single_tiles{};
   std::int64_t record_count = 0;
-  Offset<Run> run_table{};
   Offset<std::byte> records{};
 
   int first_loose = 0;

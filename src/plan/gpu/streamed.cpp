@@ -1,7 +1,6 @@
 #include "plan/gpu/streamed.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/matrix_tools.hpp"
 #include "core/numbers.hpp"
@@ -11,20 +10,51 @@
 namespace sparseline::plan::gpu {
 namespace {
 
-/// Moves each panel of a run to the fresh record before its own, or into the run for the first.
+/// Moves each panel of a run to the place from which the kernel asks for it.
 void gather_ahead(Records& records, std::int64_t end, Run& run) {
-  auto* earlier = &run.slots;
+  std::vector<PanelSlots*> places;
+  for (PanelSlots& panel : run.panels) places.push_back(&panel);
   for (std::int64_t record = run.first_record; record < end; ++record) {
-    auto& slots = records.header(record).slots;
+    PanelSlots& slots = records.header(record).slots;
     if ((slots[0][0] & kFresh) == 0) continue;
+    PanelSlots& earlier = *places[places.size() - kPanelsAhead];
     for (int lane = 0; lane < 4; ++lane) {
-      for (int load = 0; load < 4; ++load) {
-        std::uint32_t& word = (*earlier)[lane][load];
-        word = (word & ~kSlotMask) | (slots[lane][load] & kSlotMask);
-      }
-      (*earlier)[lane][0] |= kGathersAhead;
+      for (int load = 0; load < 4; ++load) earlier[lane][load] = (earlier[lane][load] & ~kSlotMask) | (slots[lane][load] & kSlotMask);
+      earlier[lane][0] |= kGathersAhead;
     }
-    earlier = &slots;
+    places.push_back(&slots);
+  }
+}
+
+/// Adds a run for each tile of `run` whose panels can all be asked for at once.
+void add_single_tiles(Records& records, std::int32_t end, const Run& run, std::vector<Run>& singles) {
+  Run single{.panels = {}, .first_record = run.first_record, .first_tile = run.first_tile};
+  for (std::int32_t record = run.first_record; record < end; ++record) {
+    PanelSlots slots = records.header(record).slots;
+    for (auto& lane : slots) lane[0] |= kGathersAhead;
+    const bool fits = record - single.first_record < kPanelsAhead;
+    if (fits) single.panels[record - single.first_record] = slots;
+    if ((slots[0][0] & kEndsTile) == 0) continue;
+    if (fits) singles.push_back(single);
+    single = {.panels = {}, .first_record = record + 1, .first_tile = run.first_tile};
+  }
+}
+
+/// Every other run goes backwards, so that neighbours read the panel between them at the same
+/// time, and only one of them from memory.
+void write_run(const LayerPlan& layer, std::int32_t first, std::int32_t end, bool backwards, Records& records) {
+  std::int64_t record = layer.tile_start[first];
+  const Panel* held = nullptr;
+  for (std::int32_t i = 0; i < end - first; ++i) {
+    const std::int32_t tile = backwards ? end - 1 - i : first + i;
+    const auto blocks = static_cast<std::int32_t>(layer.panels_of(tile).size());
+    for (std::int32_t k = 0; k < blocks; ++k, ++record) {
+      const std::int32_t block = layer.tile_start[tile] + (backwards ? blocks - 1 - k : k);
+      const bool fresh = held == nullptr || *held != layer.panels[block];
+      held = &layer.panels[block];
+      records.write(record, layer, tile, *held, &layer.blocks[block], std::identity{});
+      records.tag(record, (fresh ? kFresh : 0) | (k + 1 == blocks ? kEndsTile : 0), tile - first);
+    }
   }
 }
 
@@ -32,17 +62,19 @@ void pack_runs(const LayerPlan& layer, const Target& target, StreamedStep& step,
   const int length = choose_run_tiles(layer, target);
   Records records(std::ssize(layer.blocks), target.half);
   std::vector<Run> runs;
+  std::vector<Run> singles;
   for (std::int32_t first = 0; first < layer.tiles(); first += length) {
-    std::vector<std::int32_t> tiles(std::min(length, layer.tiles() - first));
-    std::iota(tiles.begin(), tiles.end(), first);
-    Run run{.slots = {}, .first_record = layer.tile_start[first], .first_tile = first};
-    records.write(run.first_record, layer, tiles, 0, std::identity{});
-    gather_ahead(records, layer.tile_start[tiles.back() + 1], run);
+    const std::int32_t end = std::min(first + length, layer.tiles());
+    Run run{.panels = {}, .first_record = layer.tile_start[first], .first_tile = first};
+    write_run(layer, first, end, runs.size() % 2 == 1, records);
+    records.tag(layer.tile_start[end] - 1, kEndsWork, 0);
+    add_single_tiles(records, layer.tile_start[end], run, singles);
+    gather_ahead(records, layer.tile_start[end], run);
     runs.push_back(run);
   }
-  step.runs = static_cast<int>(runs.size());
+  step.runs = {static_cast<int>(runs.size()), image.add(std::move(runs))};
+  if (std::ssize(singles) == layer.tiles()) step.single_tiles = {layer.tiles(), image.add(std::move(singles))};
   step.record_count = std::ssize(layer.blocks);
-  step.run_table = image.add(std::move(runs));
   step.records = records.add_to(image);
 }
 
@@ -103,7 +135,7 @@ class StagePacker {
       const auto inputs = loose_.indices(first_output + member);
       const auto weights = loose_.values(first_output + member);
       const auto staged = std::ranges::equal_range(inputs, stage, {}, stage_of);
-      edges_.resize(std::max(edges_.size(), base + round_up(staged.size(), 2) * kQuad));
+      edges_.resize(std::max(edges_.size(), base + round_up(staged.size(), 2 * kListPairs) * kQuad), {kZeroLine, 0});
       for (std::int64_t k = 0; k < std::ssize(staged); ++k) {
         edges_[base + (k / 2 * kQuad + member) * 2 + k % 2] = {
             place_[staged[k]] % stage_inputs_, weights[staged.begin() - inputs.begin() + k]};

@@ -76,7 +76,9 @@ struct LayerCall {
   int layer;
 };
 
+/// Reads and writes plain rows.
 void run_on_chip(const Context& context, const OnChipCall& call, const Transfer& transfer);
+
 void run_streamed(const Context& context, const LayerCall& call, const Transfer& transfer);
 
 // These two need lines of at least 128 bytes, with no gaps.

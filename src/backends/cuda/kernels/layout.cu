@@ -2,37 +2,43 @@
 
 #include <algorithm>
 
+#include "backends/cuda/kernels/entries.cuh"
 #include "backends/cuda/kernels/precision.cuh"
 #include "core/numbers.hpp"
 
 namespace sparseline::cuda {
 namespace {
 
-/// A block clears a row and then scatters into it, while that row is still in L2.
+constexpr int kHeldEntries = 16;
+constexpr int kWindowBytes = 32 * 1024;
+
+/// A block builds a row in shared memory, a window at a time. Its threads hold the first entries
+/// in registers, which is all of them unless the row is dense.
 template <class Math>
-__global__ void expand_rows(const SparseRows input, int rows, const Lines out) {
-  constexpr int kAtOnce = 8;
-  constexpr int kVector = sizeof(uint4) / sizeof(typename Math::Element);
+__global__ void __launch_bounds__(1024) expand_rows(const SparseRows input, const Lines out, int window_slots) {
+  using Element = typename Math::Element;
+  constexpr int kVector = sizeof(uint4) / sizeof(Element);
+  extern __shared__ uint4 shared_vectors[];
   const auto thread = static_cast<int>(threadIdx.x);
   const auto threads = static_cast<int>(blockDim.x);
-  for (std::int64_t row = blockIdx.x; row < rows; row += gridDim.x) {
-    auto* const values = address<Math>(out, row, 0);
-    const std::int64_t begin = input.offsets[row];
-    const std::int64_t end = input.offsets[row + 1];
-    if (out.width % kVector == 0) {
-      for (int i = thread; i < out.width / kVector; i += threads) reinterpret_cast<uint4*>(values)[i] = {};
-    } else {
-      for (int i = thread; i < out.width; i += threads) values[i] = 0.0F;
+  const std::int64_t begin = input.offsets[blockIdx.x];
+  const auto count = static_cast<int>(input.offsets[blockIdx.x + 1] - begin);
+  const Entries<kHeldEntries> held(input, begin, count, thread, threads);
+  for (int i = thread; i < window_slots / kVector; i += threads) shared_vectors[i] = {};
+  for (int window = 0; window < out.width; window += window_slots) {
+    const auto place = [&](int slot, float value) {
+      if (static_cast<unsigned>(slot - window) < static_cast<unsigned>(window_slots)) reinterpret_cast<Element*>(shared_vectors)[slot - window] = value;
+    };
+    __syncthreads();
+    held.for_each(place);
+    for (int first = kHeldEntries * threads + thread; first < count; first += 4 * threads) {
+      Entries<4>(input, begin, count, first, threads).for_each(place);
     }
     __syncthreads();
-    for (std::int64_t first = begin + thread; first < end; first += std::int64_t{kAtOnce} * threads) {
-#pragma unroll
-      for (std::int64_t k = 0; k < kAtOnce; ++k) {
-        const std::int64_t entry = min(first + k * threads, end - 1);
-        const int slot = __ldg(input.slot_of + __ldcs(input.indices + entry));
-        const float value = __ldcs(input.values + entry);
-        if (first + k * threads < end) values[slot] = value;
-      }
+    auto* const to = address<Math, uint4>(out, blockIdx.x, window);
+    for (int i = thread; i < min(window_slots, out.width - window) / kVector; i += threads) {
+      to[i] = shared_vectors[i];
+      shared_vectors[i] = {};
     }
   }
 }
@@ -73,11 +79,13 @@ Grid copy_grid(const Transfer& transfer) {
 }  // namespace
 
 void expand(const Context& context, const SparseRows& input, std::int32_t rows, const Lines& out) {
-  const gpu::Limits& limits = context.target.limits;
-  const auto rows_in_l2 = static_cast<int>(limits.l2_bytes / 4 / out.width / context.target.element_bytes());
-  const Grid grid{std::min(rows, std::max(1, rows_in_l2 / limits.multiprocessors) * limits.multiprocessors),
-                  std::clamp(round_up(out.width / 32, gpu::kWarp), 128, 1024)};
-  with_precision(context, [&]<class Math>(Math) { launch(context, grid, expand_rows<Math>, input, rows, out); });
+  const int element_bytes = context.target.element_bytes();
+  const int window_slots = std::min(out.width, kWindowBytes / element_bytes);
+  // Threads enough to hold a row in which one value in six is not zero.
+  const int threads = std::clamp(round_up(out.width / 6 / kHeldEntries, gpu::kWarp), 128, 1024);
+  with_precision(context, [&]<class Math>(Math) {
+    launch(context, {rows, threads, window_slots * element_bytes}, expand_rows<Math>, input, out, window_slots);
+  });
 }
 
 void relayout(const Context& context, const Transfer& transfer) {

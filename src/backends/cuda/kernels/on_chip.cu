@@ -1,5 +1,8 @@
 // Many layers in one launch, with a block's rows in shared memory and one barrier a layer. Only
-// weights come from L2: each warp reads its own stream of records, a few ahead of the one in use.
+// weights come from L2: each warp reads its own stream of records, two at a time.
+//
+// The time goes to issuing instructions, not to the tensor cores or to memory. So the usual pair
+// of records is straight-line code, and whatever else a layer needs is compiled separately.
 
 #include "backends/cuda/kernels/on_chip_io.cuh"
 #include "backends/cuda/kernels/tile.cuh"
@@ -10,29 +13,42 @@ namespace {
 
 /// All blocks read the same weights at nearly the same time, so a few fetch them into L2 early.
 constexpr int kRowBlocksPerScout = 16;
-constexpr int kScoutedRecords = 24;
+constexpr int kScoutDistance = 24;
+constexpr int kScoutedRecords = 10;
 
 struct Arguments {
   const std::byte* records;
   const std::int32_t* starts;  ///< Of the first layer to run, as are the shares.
   const gpu::Share* shares;
+  const std::int32_t* tiles;
   plan::Activation activation;
-  const std::int32_t* slots;
   int first_layer;
   int layers;
   unsigned parts;
   unsigned row_blocks;
-  int plane_words;
+  int buffer_words;
   bool skips_zeros;
   SparseRows sparse;
   Transfer transfer;
+};
+
+template <class MathType, int kPlaneCount, bool kIsCluster, bool kIsPlain>
+struct Config {
+  using Math = MathType;
+  static constexpr int kPlanes = kPlaneCount;
+  static constexpr bool kCluster = kIsCluster;
+  static constexpr bool kPlain = kIsPlain;  ///< As in OnChipStep.
+  static constexpr int kLineWords = gpu::line_words(kPlanes);
+
+  /// Whether the next pair is loaded before this one is multiplied, at the cost of registers.
+  static constexpr bool kLoadsEarly = kPlain && (kCluster || Math::kHalf);
 };
 
 template <bool kCluster>
 __device__ void barrier() {
   __syncthreads();
 #if __CUDA_ARCH__ >= 900
-  // Only shared memory needs ordering. A full fence would wait for the weights in flight.
+  // Only shared memory needs ordering, which is cheaper than the barrier's own fence.
   if constexpr (kCluster) {
     asm volatile(
         "fence.release.sync_restrict::shared::cta.cluster;"
@@ -42,32 +58,8 @@ __device__ void barrier() {
 #endif
 }
 
-/// `column` is this lane's word of slot 0 in the first plane.
-template <int kPlanes, bool kCluster>
-__device__ Gathered<kPlanes> gather(const Word* column, const uint4& slots, int plane_words) {
-  const auto four = untagged(slots);
-  Gathered<kPlanes> inputs{};
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    if constexpr (kCluster) {
-#if __CUDA_ARCH__ >= 900
-      Word at = __cvta_generic_to_shared(column + (four[i] & ((1U << gpu::kRankShift) - 1)) * gpu::kPlaneColumns);
-      asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(at) : "r"(four[i] >> gpu::kRankShift));
-#pragma unroll
-      for (int w = 0; w < kPlanes; ++w) {
-        asm volatile("ld.shared::cluster.u32 %0, [%1];" : "=r"(inputs[i][w]) : "r"(at + w * plane_words * 4));
-      }
-#endif
-    } else {
-#pragma unroll
-      for (int w = 0; w < kPlanes; ++w) inputs[i][w] = column[four[i] * gpu::kPlaneColumns + w * plane_words];
-    }
-  }
-  return inputs;
-}
-
 /// Finds the last layer that leaves each row non-zero in this warp's tiles. Lane c keeps the count
-/// for column c of the planes.
+/// for column c of the lines.
 template <class Math, int kPlanes>
 class Reach {
  public:
@@ -99,82 +91,149 @@ class Reach {
   }
 
  private:
-  std::array<Word, 2 * kPlanes> seen_{};
+  std::array<Word, std::size_t{2} * kPlanes> seen_{};
   std::array<int, Math::kRowsPerWord> last_{};
 };
 
-/// Returns the offset of the planes that hold the last layer's outputs.
-template <class Math, int kPlanes, int kAhead, bool kCluster>
-__device__ int run_layers(const Arguments& a, const Window& window, const std::byte* first_record, bool scouts, Word* shared) {
-  const int g = lane_id() / 4;
-  RecordStream<Math, kAhead> records(first_record);
-  Tile<Math, kPlanes> tile;
-  Reach<Math, kPlanes> reach;
-  int in = 0;
-  int out = kPlanes * a.plane_words;
-  int layer = 0;
-  records.walk([&](const Record<Math>& record) {
-      const Word flags = record.flags();
-      if (flags & gpu::kFresh) tile.hold(gather<kPlanes, kCluster>(shared + in + g, record.slots, a.plane_words));
-      if (!(flags & gpu::kIdle)) tile.multiply(record);
-      if (flags & gpu::kEndsTile) {
-        const auto outputs = finish(tile, record.bias, a.activation);
-        reach.note(outputs);
-        Word* const first = shared + out + record.tile() * 16 * gpu::kPlaneColumns + 2 * lane_id();
+/// One warp's way through the layers.
+template <class C>
+class Walker {
+  using Math = typename C::Math;
+  using Inputs = Panel<Math, C::kPlanes>;
+
+  struct Pair {
+    std::array<Weights<Math>, 2> weights;
+    std::array<uint4, 2> slots;
+    float2 bias;
+  };
+
+ public:
+  __device__ Walker(const Arguments& a, std::int64_t first_record, bool scouts, const Word* shared)
+      : a_(a), cursor_(a.records, first_record, lane_id() % 4), scouts_(scouts),
+        in_(static_cast<Word>(__cvta_generic_to_shared(shared + lane_id() / 4))),
+        out_(static_cast<Word>(__cvta_generic_to_shared(shared + a.buffer_words + lane_id() / 4 * C::kLineWords + lane_id() % 4 * 2))) {}
+
+  /// The pairs and the panels change roles at every step, so that nothing is copied.
+  __device__ void run(const Window& window) {
+    std::array<Pair, 2> pairs{read_pair()};
+    std::array<Inputs, 2> panels;
+    while (step(pairs[0], pairs[1], panels[0], panels[1]) && step(pairs[1], pairs[0], panels[1], panels[0])) {
+    }
+    reach_.store(a_.transfer.live.reach, window);
+  }
+
+ private:
+  [[nodiscard]] __device__ Pair read_pair() const {
+    return {{cursor_.weights(0), cursor_.weights(1)}, {cursor_.slots(0), cursor_.slots(1)}, cursor_.bias(1)};
+  }
+
+  /// `held` is the second panel of the pair before. Returns false after the last layer.
+  __device__ __forceinline__ bool step(const Pair& pair, Pair& next, Inputs& held, Inputs& second) {
+    const Word flags = flags_of(pair.slots[0]);
+    // ptxas tracks all these loads with one counter, so a wait for any is a wait for all. With the
+    // step read from this pair, the next pair's loads cannot start before that wait.
+    cursor_.advance(pair.slots[0].z >> gpu::kTagShift);
+    if constexpr (C::kLoadsEarly) next = read_pair();
+    if (flags & gpu::kFresh) held.hold(gather(untagged(pair.slots[0])));
+    const auto gathered = gather(pair.slots[1]);
+    Sums<Math, C::kPlanes> sums{};
+    held.add_small(pair.weights[0], sums);
+    second.hold(gathered);
+    second.add_small(pair.weights[1], sums);
+    held.add_large(pair.weights[0], sums);
+    second.add_large(pair.weights[1], sums);
+    if constexpr (!C::kLoadsEarly) next = read_pair();
+    if constexpr (!C::kPlain) {
+      carried_.add(sums);
+      if (flags & gpu::kEndsTile) store(carried_.finish(pair.bias, a_.activation), tile_of(pair.slots[0]));
+      if (flags & (gpu::kEndsTile | gpu::kEndsWork)) carried_ = {};
+    } else {
+      const auto outputs = sums.finish(pair.bias, {a_.activation.low, a_.activation.high, true});
+      if (flags & gpu::kEndsTile) store(outputs, tile_of(pair.slots[0]));
+    }
+    return !(flags & gpu::kEndsWork) || end_layer();
+  }
+
+  [[nodiscard]] __device__ Gathered<C::kPlanes> gather(const uint4& slots) const {
+    const std::array<Word, 4> four{slots.x, slots.y, slots.z, slots.w};
+    Gathered<C::kPlanes> inputs{};
 #pragma unroll
-        for (int i = 0; i < 2 * kPlanes; ++i) {
-          const int upper = i % 2;
-          *reinterpret_cast<uint2*>(first + i / 2 * a.plane_words + upper * 8 * gpu::kPlaneColumns) = {
-              outputs[2 * upper][i / 2], outputs[2 * upper + 1][i / 2]};
-        }
+    for (int n = 0; n < 4 * C::kPlanes; ++n) {
+      const Word slot = four[n / C::kPlanes];
+      const Word plane = n % C::kPlanes * gpu::kPlaneColumns * 4;
+      Word& input = inputs[n / C::kPlanes][n % C::kPlanes];
+      if constexpr (C::kCluster) {
+#if __CUDA_ARCH__ >= 900
+        Word at = in_ + slot % (1U << gpu::kRankShift) * C::kLineWords * 4;
+        asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(at) : "r"(slot >> gpu::kRankShift));
+        asm volatile("ld.shared::cluster.u32 %0, [%1];" : "=r"(input) : "r"(at + plane));
+#endif
+      } else {
+        asm volatile("ld.shared.u32 %0, [%1];" : "=r"(input) : "r"(in_ + slot * C::kLineWords * 4 + plane));
       }
-      if (scouts) asm volatile("prefetch.global.L2 [%0];" ::"l"(records.next() + kScoutedRecords * Record<Math>::kBytes + 128 * lane_id()));
-      if (!(flags & gpu::kEndsWork)) return true;
+    }
+    return inputs;
+  }
 
-      reach.end_layer(a.first_layer + ++layer);
-      barrier<kCluster>();
-      const int written = out;
-      out = in;
-      in = written;
-      return layer < a.layers;
-  });
-  reach.store(a.transfer.live.reach, window);
-  return in;
-}
+  __device__ void store(const Gathered<C::kPlanes>& outputs, int tile) {
+    reach_.note(outputs);
+#pragma unroll
+    for (int i = 0; i < 2 * C::kPlanes; ++i) {
+      const int upper = i % 2;
+      const Word at = out_ + 4 * ((tile * 16 + upper * 8) * C::kLineWords + i / 2 * gpu::kPlaneColumns);
+      asm volatile("st.shared.v2.u32 [%0], {%1, %2};" ::"r"(at), "r"(outputs[2 * upper][i / 2]), "r"(outputs[2 * upper + 1][i / 2]));
+    }
+  }
 
-template <class Math, int kPlanes, int kAhead, bool kCluster>
-__global__ void __launch_bounds__(gpu::kMostOnChipWarps* gpu::kWarp, 1) on_chip(const Arguments a) {
+  __device__ bool end_layer() {
+    if (scouts_) cursor_.prefetch(kScoutDistance, kScoutedRecords);
+    reach_.end_layer(a_.first_layer + ++layer_);
+    const int shift = (layer_ % 2 == 1 ? 4 : -4) * a_.buffer_words;
+    in_ += shift;
+    out_ -= shift;
+    barrier<C::kCluster>();
+    return layer_ < a_.layers;
+  }
+
+  const Arguments& a_;
+  RecordCursor<Math> cursor_;
+  bool scouts_;
+  Word in_;  ///< This lane's place in slot 0, as a shared address.
+  Word out_;
+  int layer_ = 0;
+  Sums<Math, C::kPlanes> carried_{};
+  Reach<Math, C::kPlanes> reach_;
+};
+
+template <class C>
+__global__ void __launch_bounds__(gpu::kOnChipWarps* gpu::kWarp, 1) on_chip(const __grid_constant__ Arguments a) {
+  using Math = typename C::Math;
   extern __shared__ uint4 shared_vectors[];
   auto* const shared = reinterpret_cast<Word*>(shared_vectors);
   // Cones go one after another, so that only one cone's weights need be in L2.
-  const unsigned part = kCluster ? blockIdx.x % a.parts : blockIdx.x / a.row_blocks;
-  const unsigned row_block = kCluster ? blockIdx.x / a.parts : blockIdx.x % a.row_blocks;
+  const unsigned part = C::kCluster ? blockIdx.x % a.parts : blockIdx.x / a.row_blocks;
+  const unsigned row_block = C::kCluster ? blockIdx.x / a.parts : blockIdx.x % a.row_blocks;
   const auto window_at = [&](int boundary) {
     const gpu::Share share = a.shares[boundary * a.parts + part];
-    return Window{static_cast<int>(row_block) * kPlanes * gpu::kPlaneColumns * Math::kRowsPerWord,
-                  count_of(a.transfer.live), a.slots + share.first, share.count, a.plane_words};
+    return Window{static_cast<int>(row_block) * C::kPlanes * gpu::kPlaneColumns * Math::kRowsPerWord,
+                  count_of(a.transfer.live), a.tiles + share.first, share.count};
   };
   const Window first = window_at(0);
   const Window last = window_at(a.layers);
   const std::int64_t start = a.starts[part * warp_count() + warp_id()];
   if (first.first_row >= first.count) return;
 
+  const Mover<Math, C::kPlanes> mover;
   bool nonzero = true;
-  if (!kCluster && a.sparse.offsets != nullptr) {
-    load_sparse<Math, kPlanes>(a.sparse, first, shared);
+  if (!C::kCluster && a.sparse.offsets != nullptr) {
+    load_sparse<Math, C::kPlanes>(a.sparse, first, shared);
   } else {
-    nonzero = load_lines<Math, kPlanes>(a.transfer, first, shared);
+    nonzero = mover.load(a.transfer, first, shared);
   }
-  int result = 0;
-  if constexpr (kCluster) barrier<true>();
-  if (kCluster || __syncthreads_or(nonzero || !a.skips_zeros)) {
-    const bool scouts = row_block % kRowBlocksPerScout == 0 && lane_id() < Record<Math>::kBytes / 128;
-    result = run_layers<Math, kPlanes, kAhead, kCluster>(a, first, a.records + start * Record<Math>::kBytes, scouts, shared);
-  } else if (last.slot_count > first.slot_count) {
-    for (unsigned i = threadIdx.x; i < kPlanes * a.plane_words; i += blockDim.x) shared[i] = 0;
-    __syncthreads();
-  }
-  store_lines<Math, kPlanes>(a.transfer.out, last, shared + result);
+  if constexpr (C::kCluster) barrier<true>();
+  const bool computes = C::kCluster || __syncthreads_or(nonzero || !a.skips_zeros);
+  if (computes) Walker<C>(a, start, row_block % kRowBlocksPerScout == 0, shared).run(first);
+  mover.store(a.transfer.out, last, computes ? shared + a.layers % 2 * a.buffer_words : nullptr);
 }
 
 }  // namespace
@@ -182,18 +241,19 @@ __global__ void __launch_bounds__(gpu::kMostOnChipWarps* gpu::kWarp, 1) on_chip(
 void run_on_chip(const Context& context, const OnChipCall& call, const Transfer& transfer) {
   const gpu::OnChipStep& step = call.step;
   const gpu::OnChipShape& shape = step.shape;
-  const int row_blocks = ceil_div(transfer.live.bound, call.planes * gpu::kPlaneColumns * context.target.rows_per_word());
+  const int block_rows = call.planes * gpu::kPlaneColumns * context.target.rows_per_word();
+  const int row_blocks = ceil_div(transfer.live.bound, block_rows);
   const std::int64_t boundary = call.first;
   const Arguments arguments{.records = step.records.in(call.image),
                             .starts = step.starts.in(call.image) + boundary * shape.parts * shape.warps,
                             .shares = step.shares.in(call.image) + boundary * shape.parts,
+                            .tiles = step.tiles.in(call.image),
                             .activation = step.activation,
-                            .slots = step.slots.in(call.image),
                             .first_layer = call.step_layer + call.first,
                             .layers = call.end - call.first,
                             .parts = static_cast<unsigned>(shape.parts),
                             .row_blocks = static_cast<unsigned>(row_blocks),
-                            .plane_words = shape.slots * gpu::kPlaneColumns,
+                            .buffer_words = shape.slots * gpu::line_words(call.planes),
                             .skips_zeros = call.keeps_zero,
                             .sparse = call.sparse,
                             .transfer = transfer};
@@ -202,9 +262,9 @@ void run_on_chip(const Context& context, const OnChipCall& call, const Transfer&
                   .shared_bytes = gpu::on_chip_bytes(shape.slots, call.planes),
                   .cluster = shape.cluster ? shape.parts : 1};
   with_precision(context, [&]<class Math>(Math) {
-    with_constant<1, 2, 3, 4>(call.planes, [&](auto kPlanes) {
-      with_constant<1, 2>(context.target.choices.ahead.value_or(call.planes <= 2 || context.target.half ? 2 : 1), [&](auto kAhead) {
-        launch(context, grid, shape.cluster ? on_chip<Math, kPlanes, kAhead, true> : on_chip<Math, kPlanes, kAhead, false>, arguments);
+    with_constant<1, 2, 3>(call.planes, [&](auto kPlanes) {
+      with_constant<false, true>(shape.cluster, [&](auto kCluster) {
+        launch(context, grid, step.plain ? on_chip<Config<Math, kPlanes, kCluster, true>> : on_chip<Config<Math, kPlanes, kCluster, false>>, arguments);
       });
     });
   });

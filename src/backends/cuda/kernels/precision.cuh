@@ -17,6 +17,10 @@ using Word = std::uint32_t;
 template <int kCount>
 struct alignas(kCount == 3 ? 4 : 4 * kCount) Words : std::array<Word, kCount> {};
 
+/// Selectors for __byte_perm that take the same half of two words.
+inline constexpr Word kLowHalves = 0x5410;
+inline constexpr Word kHighHalves = 0x7632;
+
 struct Fp32 {
   using Element = float;
   using Bits = std::uint32_t;

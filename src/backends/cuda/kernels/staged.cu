@@ -23,30 +23,38 @@ struct Arguments {
   Transfer transfer;
 };
 
-/// Sums one quad's edges in one stage. `pairs` and `lines` already point to this lane's share.
-template <class Math>
-__device__ void sum_list(LooseSums<Math>& sums, const uint4* pairs, int count, const uint4* lines) {
-  constexpr int kAtOnce = 4;
-  constexpr int kPairsAhead = 16;
-  for (int first = 0; first < count; first += kAtOnce) {
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(pairs + (first + kPairsAhead + lane_id() % kAtOnce) * gpu::kQuad));
-    std::array<uint4, kAtOnce> edges;
+/// One quarter of a warp's edges, list after list. They are loaded a batch before their use.
+class EdgeStream {
+ public:
+  __device__ explicit EdgeStream(const gpu::Edge* first) : next_(reinterpret_cast<const uint4*>(first) + lane_id() / kLineLanes) { request(); }
+
+  /// Sums the next list, of `pairs` pairs. `lines` is this lane's share of the stage's first line.
+  template <class Math>
+  __device__ void sum(LooseSums<Math>& sums, int pairs, const uint4* lines) {
+    for (; pairs > 0; pairs -= kBatch) {
+      const auto batch = arriving_;
+      next_ += std::ptrdiff_t{min(pairs, kBatch)} * gpu::kQuad;
+      request();
 #pragma unroll
-    for (int k = 0; k < kAtOnce; ++k) edges[k] = first + k < count ? __ldg(pairs + (first + k) * gpu::kQuad) : uint4{};
-    // A weight of zero is padding. Its input is not read, because that could be infinite.
-    std::array<uint4, 2 * kAtOnce> inputs{};
-#pragma unroll
-    for (int k = 0; k < kAtOnce; ++k) {
-      if (edges[k].y != 0) inputs[2 * k] = lines[edges[k].x * kLineLanes];
-      if (edges[k].w != 0) inputs[2 * k + 1] = lines[edges[k].z * kLineLanes];
-    }
-#pragma unroll
-    for (int k = 0; k < kAtOnce; ++k) {
-      sums.add(__uint_as_float(edges[k].y), inputs[2 * k]);
-      sums.add(__uint_as_float(edges[k].w), inputs[2 * k + 1]);
+      for (int k = 0; k < kBatch; ++k) {
+        if (k == gpu::kListPairs && pairs == gpu::kListPairs) break;
+        sums.add(__uint_as_float(batch[k].y), lines[static_cast<int>(batch[k].x) * kLineLanes]);
+        sums.add(__uint_as_float(batch[k].w), lines[static_cast<int>(batch[k].z) * kLineLanes]);
+      }
     }
   }
-}
+
+ private:
+  static constexpr int kBatch = 2 * gpu::kListPairs;
+
+  __device__ void request() {
+#pragma unroll
+    for (std::ptrdiff_t k = 0; k < kBatch; ++k) arriving_[k] = __ldg(next_ + k * gpu::kQuad);
+  }
+
+  const uint4* next_;
+  std::array<uint4, kBatch> arriving_;
+};
 
 template <class Math, int kQuads>
 __global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
@@ -63,7 +71,7 @@ __global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
   const auto input_count = static_cast<int>(a.input_start[group + 1] - a.input_start[group]);
   const int stages = ceil_div(input_count, a.stage_inputs);
   const auto* const in = address<Math>(a.transfer.in, first_row, 0);
-  const auto lines_of = [&](int stage) { return shared_vectors + stage % 2 * a.stage_inputs * kLineLanes + piece; };
+  const auto lines_of = [&](int stage) { return shared_vectors + (stage % 2 * (a.stage_inputs + 1) + 1) * kLineLanes + piece; };
   const auto start_copy = [&](int stage) {
     const int lines = min(a.stage_inputs, input_count - stage * a.stage_inputs);
 #pragma unroll 5
@@ -77,19 +85,16 @@ __global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
   std::array<LooseSums<Math>, kQuads> sums;
   const std::int64_t* starts = a.starts + a.list_start[group] + warp_id() * stages * kQuads;
   start_copy(0);
+  if (member < 2 && warp_id() == 0) lines_of(member)[gpu::kZeroLine * kLineLanes] = {};
+  EdgeStream edges(a.edges + starts[0]);
   for (int stage = 0; stage < stages; ++stage, starts += kQuads) {
-    const std::int64_t first_edge = starts[0];
-    const auto own_start = static_cast<int>(starts[min(lane_id(), kQuads)] - first_edge);
+    const int own = min(lane_id(), kQuads - 1);
+    const auto own_pairs = static_cast<int>((starts[own + 1] - starts[own]) / (2 * gpu::kQuad));
     __pipeline_wait_prior(0);
     __syncthreads();
     start_copy(stage + 1);
 #pragma unroll
-    for (int quad = 0; quad < kQuads; ++quad) {
-      const int begin = __shfl_sync(kAllLanes, own_start, quad);
-      const int end = __shfl_sync(kAllLanes, own_start, quad + 1);
-      sum_list(sums[quad], reinterpret_cast<const uint4*>(a.edges + first_edge + begin) + member,
-               (end - begin) / (2 * gpu::kQuad), lines_of(stage));
-    }
+    for (int quad = 0; quad < kQuads; ++quad) edges.sum(sums[quad], __shfl_sync(kAllLanes, own_pairs, quad), lines_of(stage));
   }
 
   Word live = 0;
@@ -113,7 +118,7 @@ void run_staged(const Context& context, const LayerCall& call, const Transfer& t
                             stages.lists.edges.in(call.image), static_cast<unsigned>(stages.groups),
                             stages.stage_inputs, transfer};
   const std::int64_t lines = ceil_div(transfer.live.bound, gpu::kStageLineBytes / context.target.element_bytes());
-  const Grid grid{lines * stages.groups, kThreads, 2 * stages.stage_inputs * gpu::kStageLineBytes};
+  const Grid grid{lines * stages.groups, kThreads, 2 * (stages.stage_inputs + 1) * gpu::kStageLineBytes};
   with_precision(context, [&]<class Math>(Math) {
     with_constant<1, 2, 4, 8>(stages.quads, [&](auto kQuads) { launch(context, grid, staged<Math, kQuads>, arguments); });
   });

@@ -1,6 +1,8 @@
 // The tiles of one layer, with activations in the device's memory. A warp takes a run of tiles for
 // a strip of rows. Neighbouring warps take neighbouring strips, and share the weights through L1.
 
+#include <cuda_pipeline.h>
+
 #include "backends/cuda/kernels/tile.cuh"
 #include "core/numbers.hpp"
 #include "plan/gpu/cost.hpp"
@@ -9,6 +11,7 @@ namespace sparseline::cuda {
 namespace {
 
 constexpr int kWarpsPerBlock = 4;
+constexpr int kThreads = kWarpsPerBlock * gpu::kWarp;
 
 struct Arguments {
   const gpu::Run* runs;
@@ -16,50 +19,109 @@ struct Arguments {
   plan::Activation activation;
   int layer;
   unsigned run_count;
-  unsigned strips_per_group;
+  unsigned strips;
   Transfer transfer;
+  bool single_tiles;  ///< The runs are those of StreamedStep::single_tiles.
+  bool stays_in_l2;   ///< Whether the outputs fit there.
 };
 
-/// Reads a lane's consecutive rows of any slot: as one vector, or one by one across gaps.
+template <class Math>
+struct Record {
+  Weights<Math> weights;
+  uint4 slots;
+  float2 bias;
+
+  __device__ explicit Record(RecordCursor<Math>& cursor) : weights(cursor.weights(0)), slots(cursor.slots(0)), bias(cursor.bias(0)) {
+    cursor.advance(1);
+  }
+};
+
+template <int kWords>
+constexpr int kQueueBytes = gpu::kPanelsAhead * 4 * kThreads * sizeof(Words<kWords>);
+
+/// A warp's queue of panels on their way from memory. It lies in shared memory, not in registers,
+/// so that several panels are in flight and the warp can wait for the oldest alone.
+///
+/// A strip's line is eight pieces. Lane 8t + p asks for piece p of the inputs `slots[t]`, so that
+/// neighbouring lanes read neighbouring bytes.
 template <class Math, int kWords, bool kGapped>
-class Source {
+class PanelQueue {
  public:
-  __device__ Source(const Transfer& transfer, int first_row, int count)
-      : line_bytes_(sizeof(typename Math::Element) << transfer.in.shift) {
+  __device__ PanelQueue(const Transfer& transfer, int strip, int count, void* shared, bool evicts)
+      : line_bytes_(sizeof(typename Math::Element) << transfer.in.shift),
+        cells_(static_cast<Piece*>(shared) + warp_id() * gpu::kWarp) {
+    const int first_row = strip + lane_id() % 8 * kPieceRows;
 #pragma unroll
     for (int i = 0; i < kStarts; ++i) {
       const int place = kGapped ? place_of(transfer.live, min(first_row + i, count - 1)) : first_row;
       starts_[i] = address<Math, const std::byte>(transfer.in, place, 0);
     }
-  }
-
-  __device__ void gather(const uint4& slots, Gathered<kWords>& inputs) const {
-    const auto four = untagged(slots);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const std::size_t offset = std::size_t{four[i]} * line_bytes_;
-      if constexpr (kGapped) {
-#pragma unroll
-        for (int row = 0; row < kStarts; ++row) {
-          const Word bits = *reinterpret_cast<const typename Math::Bits*>(starts_[row] + offset);
-          Word& word = inputs[i][row / Math::kRowsPerWord];
-          word = row % Math::kRowsPerWord == 0 ? bits : word | bits << 16U;
-        }
-      } else if constexpr (kWords == 4) {
-        const uint4 vector = __ldcg(reinterpret_cast<const uint4*>(starts_[0] + offset));
-        inputs[i] = {{vector.x, vector.y, vector.z, vector.w}};
-      } else {
-        const uint2 vector = __ldcg(reinterpret_cast<const uint2*>(starts_[0] + offset));
-        inputs[i] = {{vector.x, vector.y}};
-      }
+    // Inputs are not needed again, so L2 should keep the outputs for the next layer instead.
+    if (evicts) {
+      asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy_));
+    } else {
+      asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy_));
     }
   }
 
+  [[nodiscard]] __device__ static int own_list() { return lane_id() / 8; }
+
+  /// Every pop() is followed by a push(), with or without a panel to ask for.
+  __device__ void push(const uint4& slots, Word flags) {
+    if (flags & gpu::kGathersAhead) {
+      const uint4 plain = untagged(slots);
+      const std::array<Word, 4> four{plain.x, plain.y, plain.z, plain.w};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) request(cell(i, own_list(), lane_id() % 8), std::size_t{four[i]} * line_bytes_);
+    }
+    __pipeline_commit();
+    turn_ = (turn_ + 1) % gpu::kPanelsAhead;
+  }
+
+  /// Column g is piece g / 2 + 4 (g % 2), so that four lanes end up with adjacent pieces to store.
+  __device__ Gathered<kWords> pop() const {
+    const int g = lane_id() / 4;
+    __pipeline_wait_prior(gpu::kPanelsAhead - 1);
+    __syncwarp();
+    Gathered<kWords> inputs;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) inputs[i] = *cell(i, lane_id() % 4, g / 2 + 4 * (g % 2));
+    __syncwarp();
+    return inputs;
+  }
+
  private:
-  static constexpr int kStarts = kGapped ? kWords * Math::kRowsPerWord : 1;
+  using Piece = Words<kWords>;
+  static constexpr int kPieceRows = kWords * Math::kRowsPerWord;
+
+  /// A piece is one vector, unless there are gaps between its rows.
+  static constexpr int kStarts = kGapped ? kPieceRows : 1;
+
+  /// Pieces are swizzled so that both ways of access use every bank.
+  [[nodiscard]] __device__ Piece* cell(int input, int list, int piece) const {
+    return cells_ + (turn_ * 4 + input) * kThreads + 8 * list + (piece ^ list);
+  }
+
+  __device__ void request(Piece* to, std::size_t offset) const {
+    if constexpr (kGapped && Math::kHalf) {
+      // Two bytes are too few for an asynchronous copy.
+      const auto half = [&](int row) -> Word { return *reinterpret_cast<const std::uint16_t*>(starts_[row] + offset); };
+#pragma unroll
+      for (int w = 0; w < kWords; ++w) (*to)[w] = half(2 * w) | half(2 * w + 1) << 16U;
+    } else if constexpr (!kGapped && kWords == 4) {
+      asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(static_cast<Word>(__cvta_generic_to_shared(to))),
+                   "l"(starts_[0] + offset), "l"(policy_) : "memory");
+    } else {
+#pragma unroll
+      for (int i = 0; i < kStarts; ++i) __pipeline_memcpy_async(&(*to)[i], starts_[i] + offset, sizeof *to / kStarts);
+    }
+  }
 
   std::array<const std::byte*, kStarts> starts_;
   unsigned line_bytes_;
+  Piece* cells_;
+  std::uint64_t policy_ = 0;
+  int turn_ = 0;
 };
 
 /// Bit i of `seen` stands for row i of a lane's two pieces of the strip.
@@ -74,46 +136,58 @@ __device__ void note_live(const Gathered<kWords>& outputs, Word& seen) {
 }
 
 template <class Math, int kWords, bool kGapped>
-__global__ void __launch_bounds__(kWarpsPerBlock* gpu::kWarp, kGapped ? 3 : 4) streamed(const Arguments a) {
+__global__ void __launch_bounds__(kThreads, 4) streamed(const Arguments a) {
+  extern __shared__ uint4 shared_vectors[];
+  using Queue = PanelQueue<Math, kWords, kGapped>;
   constexpr int kLaneRows = kWords * Math::kRowsPerWord;
   const int g = lane_id() / 4;
   const int t = lane_id() % 4;
   const unsigned warp = blockIdx.x * kWarpsPerBlock + warp_id();
-  const unsigned task = warp / a.strips_per_group;
-  const gpu::Run& run = a.runs[task % a.run_count];
-  const int strip = static_cast<int>(task / a.run_count * a.strips_per_group + warp % a.strips_per_group) * 8 * kLaneRows;
+  const gpu::Run& run = a.runs[min(warp / a.strips, a.run_count - 1)];
+  const int strip = static_cast<int>(warp % a.strips) * 8 * kLaneRows;
 
-  const uint4 first_panel = __ldg(reinterpret_cast<const uint4*>(&run.slots) + t);
+  std::array<uint4, gpu::kPanelsAhead> first_panels;
+#pragma unroll
+  for (int i = 0; i < gpu::kPanelsAhead; ++i) first_panels[i] = __ldg(reinterpret_cast<const uint4*>(&run.panels[i]) + Queue::own_list());
   const int first_tile = run.first_tile;
-  RecordStream<Math, 1> records(a.records + std::int64_t{run.first_record} * Record<Math>::kBytes);
+  RecordCursor<Math> cursor(a.records, run.first_record, Queue::own_list());
+  Record<Math> next(cursor);
   wait_for_previous_kernel();
   const int count = count_of(a.transfer.live);
-  if (strip >= count) return;
+  if (strip >= count || warp / a.strips >= a.run_count) return;
 
-  // Column g is piece g / 2 + 4 (g % 2) of the strip, so that four lanes store adjacent pieces.
-  const Source<Math, kWords, kGapped> source(a.transfer, strip + (g / 2 + 4 * (g % 2)) * kLaneRows, count);
+  Queue queue(a.transfer, strip, count, shared_vectors, a.stays_in_l2);
   const unsigned line_bytes = sizeof(typename Math::Element) << a.transfer.out.shift;
   auto* const out = address<Math, std::byte>(a.transfer.out, strip + t * kLaneRows, first_tile * 16 + g);
-  Gathered<kWords> arriving;
-  source.gather(first_panel, arriving);
-  Tile<Math, kWords> tile;
+#pragma unroll
+  for (int i = 0; i < gpu::kPanelsAhead; ++i) queue.push(first_panels[i], flags_of(first_panels[i]));
+  Panel<Math, kWords> panel;
+  Sums<Math, kWords> small{};
+  Sums<Math, kWords> large{};
   Word seen = 0;
-  records.walk([&](const Record<Math>& record) {
-    const Word flags = record.flags();
-    if (flags & gpu::kFresh) tile.hold(arriving);
-    if (flags & gpu::kGathersAhead) source.gather(record.slots, arriving);
-    tile.multiply(record);
+  for (Word flags = 0; !(flags & gpu::kEndsWork);) {
+    const Record<Math> record = next;
+    flags = flags_of(record.slots);
+    if (a.single_tiles) flags = gpu::kFresh | ((flags & gpu::kEndsTile) != 0 ? gpu::kEndsTile | gpu::kEndsWork : 0);
+    next = Record<Math>(cursor);
+    if (flags & gpu::kFresh) {
+      panel.hold(queue.pop());
+      queue.push(record.slots, flags);
+    }
+    panel.add_small(record.weights, small);
+    panel.add_large(record.weights, large);
     if (flags & gpu::kEndsTile) {
-      const auto outputs = finish(tile, record.bias, a.activation);
+      if constexpr (!Math::kHalf) large.add(small);
+      const auto outputs = large.finish(record.bias, a.activation);
+      small = large = {};
       note_live<Math>(outputs, seen);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        auto* const line = out + std::size_t{line_bytes} * (record.tile() * 16 + i / 2 * 8);
+        auto* const line = out + std::size_t{line_bytes} * (tile_of(record.slots) * 16 + i / 2 * 8);
         reinterpret_cast<Words<kWords>*>(line)[i % 2 * 4] = outputs[i];
       }
     }
-    return !(flags & gpu::kEndsWork);
-  });
+  }
 
 #pragma unroll
   for (int other = 4; other < gpu::kWarp; other *= 2) seen |= __shfl_xor_sync(kAllLanes, seen, other);
@@ -130,16 +204,16 @@ void run_streamed(const Context& context, const LayerCall& call, const Transfer&
   const int words = gpu::choose_lane_words(transfer.live.bound, target);
   const int strip_rows = 8 * words * target.rows_per_word();
   const int strips = ceil_div(transfer.live.bound, strip_rows);
-  const int per_group = std::min(strips, ceil_div(target.choices.group_rows.value_or(1 << 30), strip_rows));
-  const Arguments arguments{call.step.run_table.in(call.image), call.step.records.in(call.image),
-                            call.step.activation, call.layer, static_cast<unsigned>(call.step.runs),
-                            static_cast<unsigned>(per_group), transfer};
-  const Grid grid{.blocks = ceil_div(std::int64_t{round_up(strips, per_group)} * call.step.runs, kWarpsPerBlock),
-                  .threads = kWarpsPerBlock * gpu::kWarp,
-                  .overlaps = true};
+  const gpu::Runs& runs = gpu::choose_runs(call.step, transfer.live.bound, target);
+  const Arguments arguments{runs.table.in(call.image), call.step.records.in(call.image),
+                            call.step.activation, call.layer, static_cast<unsigned>(runs.count),
+                            static_cast<unsigned>(strips), transfer, &runs == &call.step.single_tiles,
+                            gpu::stays_in_l2(transfer.out.width, transfer.live.bound, target)};
+  const std::int64_t blocks = ceil_div(std::int64_t{strips} * runs.count, kWarpsPerBlock);
   const bool gapped = transfer.live.gapped != nullptr || 1 << transfer.in.shift < strip_rows;
   with_precision(context, [&]<class Math>(Math) {
     with_constant<2, 4>(words, [&](auto kWords) {
+      const Grid grid{.blocks = blocks, .threads = kThreads, .shared_bytes = kQueueBytes<kWords>, .overlaps = true};
       launch(context, grid, gapped ? streamed<Math, kWords, true> : streamed<Math, kWords, false>, arguments);
     });
   });
