@@ -23,6 +23,7 @@ find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(LibArchive REQUIRED)
 include(cmake/cuda.cmake)
+include(cmake/unity.cmake)
 
 add_subdirectory(src)
 add_subdirectory(app)

@@ -13,6 +13,7 @@ endif()
 if(SPARSELINE_HAS_CUDA)
   target_sources(sparseline_bench PRIVATE bench/cublas.cpp bench/cusparse.cpp bench/vendor_loop.cu)
 endif()
+sparseline_group_by_folder(sparseline_bench)
 
 find_package(CLI11 REQUIRED)
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)

@@ -5,6 +5,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(sparseline_tests ${sources})
 target_compile_options(sparseline_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(sparseline_tests PRIVATE sparseline_bench hwy::hwy GTest::gmock GTest::gtest_main)
+sparseline_group_by_folder(sparseline_tests)
 gtest_discover_tests(sparseline_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 # The command is tested from outside, with NumPy and SciPy as independent readers and writers.

@@ -23,7 +23,8 @@ std::vector<Variant> all_variants() {
   std::vector<Variant> variants = gpu_variants();
   variants.push_back({"reference", Device::reference});
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    variants.push_back({std::string("cpu_") + hwy::TargetName(target), Device::cpu, Precision::fp32, {}, target});
+    variants.push_back(
+        {std::string("cpu_") + hwy::TargetName(target), Device::cpu, Precision::fp32, {}, target});
   }
   return variants;
 }
@@ -66,11 +67,13 @@ class Backends : public ::testing::TestWithParam<Variant> {
 
 TEST_P(Backends, MultipliesSmallMatrices) {
   EXPECT_THAT(product(dense({{3, 1}}), dense({{0, 2}, {0, 0}})), ElementsAre(0, 6));
-  EXPECT_THAT(product(dense({{1, 1, 1}}), dense({{2, 0, 0}, {0, 0, 0}, {0, 0, 0}})), ElementsAre(2, 0, 0));
+  EXPECT_THAT(product(dense({{1, 1, 1}}), dense({{2, 0, 0}, {0, 0, 0}, {0, 0, 0}})),
+              ElementsAre(2, 0, 0));
   EXPECT_THAT(product(dense({{1, 1}}), dense({{0, 0, 0}, {0, 0, 0}})), ElementsAre(0, 0, 0));
   for (const int rows : {1, 2, 3, 4, 5, 6, 33, 143}) {
-    EXPECT_EQ(product(dense(std::vector<std::vector<float>>(rows, {1, 2})), dense({{1, 2}, {3, 4}})),
-              to_dense(dense(std::vector<std::vector<float>>(rows, {7, 10}))));
+    EXPECT_EQ(
+        product(dense(std::vector<std::vector<float>>(rows, {1, 2})), dense({{1, 2}, {3, 4}})),
+        to_dense(dense(std::vector<std::vector<float>>(rows, {7, 10}))));
   }
 }
 
@@ -95,7 +98,8 @@ TEST_P(Backends, EndsInASigmoidOrASoftmax) {
   const auto near = [](float value) { return ::testing::FloatNear(value, 1e-6); };
   const SparseMatrix input = dense({{0, 0}, {1000, 998}});
   EXPECT_THAT(outputs(Network({layer}, Ending::sigmoid), input), ElementsAre(0.5, 0.5, 1, 1));
-  EXPECT_THAT(outputs(Network({layer}, Ending::softmax), input), ElementsAre(0.5, 0.5, near(0.880797), near(0.119203)));
+  EXPECT_THAT(outputs(Network({layer}, Ending::softmax), input),
+              ElementsAre(0.5, 0.5, near(0.880797), near(0.119203)));
 }
 
 TEST_P(Backends, MatchesTheReferenceOnAwkwardNetworks) {
@@ -106,20 +110,23 @@ TEST_P(Backends, MatchesTheReferenceOnAwkwardNetworks) {
     Runner runner = load(network);
     for (const int rows : {1, pick(random, 2, 150), 0}) {
       const SparseMatrix input = awkward_input(random, rows, network.inputs());
-      expect_within_bound(network, input, all_rows(run(runner, input), rows, network.outputs()), GetParam().precision);
+      expect_within_bound(network, input, all_rows(run(runner, input), rows, network.outputs()),
+                          GetParam().precision);
     }
   }
 }
 
 TEST_P(Backends, MatchesTheReferenceOnAWideUnstructuredLayer) {
   Random random = seeded(1);
-  expect_right(Network({Layer{generate::random_weights(1501, 603, 0.03, 1)}}), awkward_input(random, 70, 1501));
+  expect_right(Network({Layer{generate::random_weights(1501, 603, 0.03, 1)}}),
+               awkward_input(random, 70, 1501));
 }
 
 TEST_P(Backends, MatchesTheReferenceOnRadixNets) {
   for (const Form form : {Form::shuffled, Form::unsaturated}) {
     const int rows = form == Form::shuffled ? 300 : 140;
-    expect_right(generate::radix_net({1104, 11, 1, form}), generate::seeded_input(1104, rows, form, 1));
+    expect_right(generate::radix_net({1104, 11, 1, form}),
+                 generate::seeded_input(1104, rows, form, 1));
   }
 }
 
@@ -132,13 +139,15 @@ TEST_P(Backends, HoldsTheErrorBoundAtExtremeScales) {
     rows[1][i] = random.between(-1e-20, 1e-20);
     rows[2][i] = rows[i % 50 == 0 ? 0 : 1][i];
   }
-  for (const double structured : {0, 1}) expect_right(Network({Layer{awkward_weights(random, 200, 200, structured)}}), dense(rows));
+  for (const double structured : {0, 1})
+    expect_right(Network({Layer{awkward_weights(random, 200, 200, structured)}}), dense(rows));
 }
 
 TEST_P(Backends, HoldsTheErrorBoundWhereTruncationIsWorst) {
   // Every bit that a tensor core cuts off is set, in the smallest tile that it is given.
   const auto value = std::bit_cast<float>(0x3F801FFFU);
-  expect_right(Network({Layer{dense(std::vector(28, std::vector(16, value)))}}), dense({std::vector(28, value)}));
+  expect_right(Network({Layer{dense(std::vector(28, std::vector(16, value)))}}),
+               dense({std::vector(28, value)}));
 }
 
 TEST_P(Backends, GivesARowTheSameBitsAloneAndOnAnyThreads) {
@@ -180,9 +189,11 @@ TEST_P(Backends, CountsTheLiveRowsOfEachLayer) {
   std::vector<Layer> layers;
   for (const Layer& layer : radix.layers()) {
     const SparseMatrix& pattern = layer.weights;
-    layers.push_back(challenge_layer({512, {pattern.offsets().begin(), pattern.offsets().end()},
+    layers.push_back(challenge_layer({512,
+                                      {pattern.offsets().begin(), pattern.offsets().end()},
                                       {pattern.indices().begin(), pattern.indices().end()},
-                                      std::vector(pattern.nonzeros(), 1.0F / 32)}, -1));
+                                      std::vector(pattern.nonzeros(), 1.0F / 32)},
+                                     -1));
   }
   std::vector<std::vector<float>> rows;
   for (int row = 0; row < 24; ++row) rows.emplace_back(512, row + 1);
@@ -200,7 +211,8 @@ TEST_P(Backends, MergesDuplicatesWithoutChangingABit) {
   const Network network = generate::radix_net({64, 4000, 0, Form::unsaturated});
   std::vector<std::int64_t> picks;
   for (int row = 0; row < 45; ++row) picks.push_back(row * row % 7);
-  const SparseMatrix input = select_rows(generate::seeded_input(64, 7, Form::unsaturated, 0), picks);
+  const SparseMatrix input =
+      select_rows(generate::seeded_input(64, 7, Form::unsaturated, 0), picks);
   Runner runner = load(network);
   const Result plain = run(runner, input);
   const auto live = runner.live_rows();
@@ -230,7 +242,8 @@ TEST_P(Backends, FullSizeBatchHitsNoGridLimit) {
   EXPECT_TRUE(product(SparseMatrix::from_dense(kRows, 5, ones), identity) == ones);
 }
 
-INSTANTIATE_TEST_SUITE_P(All, Backends, ::testing::ValuesIn(all_variants()), ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(All, Backends, ::testing::ValuesIn(all_variants()),
+                         ::testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace sparseline::test

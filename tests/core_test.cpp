@@ -18,16 +18,22 @@ TEST(Matrix, SortsAddsDuplicatesAndDropsZeros) {
 }
 
 TEST(Matrix, RefusesArraysThatAreNoMatrix) {
-  EXPECT_THAT(input_error([] { SparseMatrix(2, {0, 1}, {4}, {1}); }), HasSubstr("column 4 is outside"));
-  EXPECT_THAT(input_error([] { SparseMatrix(2, {0, 2}, {1, -1}, {1, 1}); }), HasSubstr("column -1 is outside"));
-  EXPECT_THAT(input_error([] { SparseMatrix(2, {0, 2, 1}, {0}, {1}); }), HasSubstr("offsets must rise"));
+  EXPECT_THAT(input_error([] { SparseMatrix(2, {0, 1}, {4}, {1}); }),
+              HasSubstr("column 4 is outside"));
+  EXPECT_THAT(input_error([] { SparseMatrix(2, {0, 2}, {1, -1}, {1, 1}); }),
+              HasSubstr("column -1 is outside"));
+  EXPECT_THAT(input_error([] { SparseMatrix(2, {0, 2, 1}, {0}, {1}); }),
+              HasSubstr("offsets must rise"));
   EXPECT_THAT(input_error([] { SparseMatrix(2, {}, {}, {}); }), HasSubstr("offsets must rise"));
-  EXPECT_THAT(input_error([] { SparseMatrix::from_dense(2, 2, std::vector<float>(3)); }), HasSubstr("do not fill"));
+  EXPECT_THAT(input_error([] { SparseMatrix::from_dense(2, 2, std::vector<float>(3)); }),
+              HasSubstr("do not fill"));
 }
 
 TEST(Network, RefusesLayersThatMakeNoNetwork) {
   const Layer wide{dense({{1, 2}})};
-  const auto error = [](std::vector<Layer> layers) { return input_error([&] { const Network network(layers); }); };
+  const auto error = [](std::vector<Layer> layers) {
+    return input_error([&] { const Network network(layers); });
+  };
   EXPECT_EQ(error({wide, wide}), "layer 1 has 2 outputs but layer 2 has 1 inputs");
   EXPECT_THAT(error({}), HasSubstr("at least one layer"));
   EXPECT_THAT(error({{dense({{NAN}})}}), HasSubstr("NaN or infinite weight"));
@@ -38,7 +44,8 @@ TEST(Network, RefusesLayersThatMakeNoNetwork) {
 
 TEST(Engine, RefusesAnInputOfAnotherWidth) {
   Engine engine(Network({Layer{dense({{1, 2}})}}));
-  EXPECT_THAT(input_error([&] { engine.run(dense({{1, 2}})); }), HasSubstr("2 columns, but the network has 1"));
+  EXPECT_THAT(input_error([&] { engine.run(dense({{1, 2}})); }),
+              HasSubstr("2 columns, but the network has 1"));
   EXPECT_THAT(engine.run(dense({{0}, {3}})).values, ElementsAre(3, 6));
 }
 
@@ -48,7 +55,8 @@ TEST(Engine, RunsBesideOthersOnSeparateThreads) {
   const SparseMatrix input = awkward_input(random, 200, network.inputs());
   const Result expected = Engine(network).run(input);
   std::array<std::jthread, 3> threads;
-  for (auto& thread : threads) thread = std::jthread([&] { EXPECT_EQ(Engine(network).run(input).values, expected.values); });
+  for (auto& thread : threads)
+    thread = std::jthread([&] { EXPECT_EQ(Engine(network).run(input).values, expected.values); });
 }
 
 TEST(Parallel, ReportsTheFirstFailure) {
@@ -70,7 +78,8 @@ TEST(Timer, LeavesOutTheWarmUpAndStopsOnceSteady) {
 
 TEST(Timer, RepeatsNoisyRunsUntilTheBudgetEnds) {
   int calls = 0;
-  const measure::Timing timing = measure::repeat([&] { return ++calls % 2 == 0 ? 0.03125 : 0.09375; });
+  const measure::Timing timing =
+      measure::repeat([&] { return ++calls % 2 == 0 ? 0.03125 : 0.09375; });
   EXPECT_EQ(timing.repeats, 16);
   EXPECT_DOUBLE_EQ(timing.median, 0.0625);
   EXPECT_DOUBLE_EQ(timing.spread, 1);

@@ -33,7 +33,8 @@ TEST(Generate, SomeSeededRowsSurviveInEveryForm) {
     return Engine(network, {.device = Device::cpu}).run(generate::seeded_input(256, 1000, form, 3));
   };
   for (const Form form : {Form::challenge, Form::shuffled}) {
-    EXPECT_THAT(survivors(form).categories.size(), ::testing::AllOf(::testing::Gt(10), ::testing::Lt(80)));
+    EXPECT_THAT(survivors(form).categories.size(),
+                ::testing::AllOf(::testing::Gt(10), ::testing::Lt(80)));
   }
   const Result unsaturated = survivors(Form::unsaturated);
   EXPECT_EQ(unsaturated.categories.size(), 1000);
@@ -42,7 +43,9 @@ TEST(Generate, SomeSeededRowsSurviveInEveryForm) {
 }
 
 TEST(Generate, DependsOnTheSeedAlone) {
-  const auto weights = [](int seed) { return to_dense(generate::random_weights(100, 200, 0.1, seed)); };
+  const auto weights = [](int seed) {
+    return to_dense(generate::random_weights(100, 200, 0.1, seed));
+  };
   EXPECT_EQ(weights(1), weights(1));
   EXPECT_NE(weights(1), weights(2));
   EXPECT_NEAR(generate::random_weights(100, 200, 0.1, 1).nonzeros(), 2000, 150);
@@ -52,7 +55,8 @@ TEST(Verify, NoticesAWrongValueOrCategory) {
   const Network network({Layer{dense({{1, 2}})}});
   const SparseMatrix input = dense({{1}, {0}, {2}});
   const Result right{{0, 2}, {1, 2, 2, 4}};
-  const std::vector<Result> wrong{{{0, 2}, {1, 2, 2, 4.1}}, {{0}, {1, 2}}, {{0, 1, 2}, {1, 2, 9, 9, 2, 4}}};
+  const std::vector<Result> wrong{
+      {{0, 2}, {1, 2, 2, 4.1}}, {{0}, {1, 2}}, {{0, 1, 2}, {1, 2, 9, 9, 2, 4}}};
   EXPECT_EQ(bench::check_sample(network, input, right, 3, Precision::fp32).differing, 0);
   EXPECT_EQ(bench::differing_rows(right, right, 0), 0);
   for (const Result& result : wrong) {

@@ -22,19 +22,23 @@ using Addresses = gpu::PanelSlots;
 
 double from_half(std::uint16_t bits) {
   const int exponent = bits >> 10 & 31;
-  const double magnitude = std::ldexp((bits & 1023) + (exponent > 0 ? 1024 : 0), std::max(exponent, 1) - 25);
+  const double magnitude =
+      std::ldexp((bits & 1023) + (exponent > 0 ? 1024 : 0), std::max(exponent, 1) - 25);
   return bits >> 15 != 0 ? -magnitude : magnitude;
 }
 
 double activated(double sum, float bias, const plan::Activation& activation) {
-  return std::clamp<double>(sum + (sum != 0 || activation.bias_always ? bias : 0), activation.low, activation.high);
+  return std::clamp<double>(sum + (sum != 0 || activation.bias_always ? bias : 0), activation.low,
+                            activation.high);
 }
 
 /// One step, for one row.
 class Interpreter {
  public:
-  Interpreter(const gpu::Step& step, bool half) : step_(step), half_(half), bytes_(step.image.size()) {
-    for (const auto& piece : step.image.pieces()) std::ranges::copy(piece.bytes, bytes_.data() + piece.offset);
+  Interpreter(const gpu::Step& step, bool half)
+      : step_(step), half_(half), bytes_(step.image.size()) {
+    for (const auto& piece : step.image.pieces())
+      std::ranges::copy(piece.bytes, bytes_.data() + piece.offset);
   }
 
   [[nodiscard]] Slots run(const Slots& in) const {
@@ -45,12 +49,17 @@ class Interpreter {
 
  private:
   template <class T>
-  [[nodiscard]] const T* at(gpu::Offset<T> offset) const { return offset.in(bytes_.data()); }
+  [[nodiscard]] const T* at(gpu::Offset<T> offset) const {
+    return offset.in(bytes_.data());
+  }
 
   [[nodiscard]] double weight(const std::byte* record, int output, int t, int load) const {
     const int lane = output % 8 * 4 + t;
-    if (half_) return from_half(reinterpret_cast<const std::uint16_t*>(record)[lane * 8 + load / 2 * 4 + output / 8 * 2 + load % 2]);
-    return reinterpret_cast<const float*>(record)[(load / 2 * gpu::kWarp + lane) * 4 + load % 2 * 2 + output / 8];
+    if (half_)
+      return from_half(reinterpret_cast<const std::uint16_t*>(
+          record)[lane * 8 + load / 2 * 4 + output / 8 * 2 + load % 2]);
+    return reinterpret_cast<const float*>(
+        record)[(load / 2 * gpu::kWarp + lane) * 4 + load % 2 * 2 + output / 8];
   }
 
   using Read = std::function<double(std::uint32_t)>;
@@ -60,33 +69,44 @@ class Interpreter {
     return *reinterpret_cast<const gpu::RecordHeader*>(record + gpu::weight_bytes(half_));
   }
 
-  void multiply(const std::byte* record, const Addresses& panel, const Read& read, Sums& sums) const {
-    for (int i = 0; i < 256; ++i) sums[i / 16] += weight(record, i / 16, i % 4, i / 4 % 4) * read(panel[i % 4][i / 4 % 4] & gpu::kSlotMask);
+  void multiply(const std::byte* record, const Addresses& panel, const Read& read,
+                Sums& sums) const {
+    for (int i = 0; i < 256; ++i)
+      sums[i / 16] +=
+          weight(record, i / 16, i % 4, i / 4 % 4) * read(panel[i % 4][i / 4 % 4] & gpu::kSlotMask);
   }
 
-  void finish(const std::byte* record, Sums& sums, const plan::Activation& activation, Slots& out, std::size_t tile) const {
-    for (int i = 0; i < 16; ++i) out.at(tile * 16 + i) = activated(std::exchange(sums[i], 0), header(record).bias[i % 8][i / 8], activation);
+  void finish(const std::byte* record, Sums& sums, const plan::Activation& activation, Slots& out,
+              std::size_t tile) const {
+    for (int i = 0; i < 16; ++i)
+      out.at(tile * 16 + i) =
+          activated(std::exchange(sums[i], 0), header(record).bias[i % 8][i / 8], activation);
   }
 
   /// One warp's work in one layer. Returns the next record.
-  const std::byte* walk_pairs(const std::byte* record, const gpu::OnChipStep& kernel, const Read& read, Slots& out) const {
+  const std::byte* walk_pairs(const std::byte* record, const gpu::OnChipStep& kernel,
+                              const Read& read, Slots& out) const {
     Addresses held{};
     Sums sums{};
-    for (std::uint32_t flags = 0; (flags & gpu::kEndsWork) == 0; record += gpu::record_bytes(half_)) {
+    for (std::uint32_t flags = 0; (flags & gpu::kEndsWork) == 0;
+         record += gpu::record_bytes(half_)) {
       const Addresses& tagged = header(record).slots;
       flags = tagged[3][0];
       multiply(record, (flags & gpu::kFresh) != 0 ? tagged : held, read, sums);
       record += gpu::record_bytes(half_);
       held = header(record).slots;
       multiply(record, held, read, sums);
-      if ((flags & gpu::kEndsTile) != 0) finish(record, sums, kernel.activation, out, tagged[0][1] >> gpu::kTagShift);
+      if ((flags & gpu::kEndsTile) != 0)
+        finish(record, sums, kernel.activation, out, tagged[0][1] >> gpu::kTagShift);
       if (kernel.plain) sums = {};
     }
     return record;
   }
 
-  void walk_run(const gpu::Run& run, const gpu::StreamedStep& kernel, const Read& read, Slots& out) const {
-    const std::byte* record = at(kernel.records) + std::int64_t{run.first_record} * gpu::record_bytes(half_);
+  void walk_run(const gpu::Run& run, const gpu::StreamedStep& kernel, const Read& read,
+                Slots& out) const {
+    const std::byte* record =
+        at(kernel.records) + std::int64_t{run.first_record} * gpu::record_bytes(half_);
     std::deque<Addresses> ahead;
     const auto request = [&](const Addresses& panel) {
       if ((panel[3][0] & gpu::kGathersAhead) != 0) ahead.push_back(panel);
@@ -94,7 +114,8 @@ class Interpreter {
     std::ranges::for_each(run.panels, request);
     Addresses held{};
     Sums sums{};
-    for (std::uint32_t flags = 0; (flags & gpu::kEndsWork) == 0; record += gpu::record_bytes(half_)) {
+    for (std::uint32_t flags = 0; (flags & gpu::kEndsWork) == 0;
+         record += gpu::record_bytes(half_)) {
       const Addresses& tagged = header(record).slots;
       flags = tagged[3][0];
       if ((flags & gpu::kFresh) != 0) {
@@ -103,7 +124,9 @@ class Interpreter {
         request(tagged);
       }
       multiply(record, held, read, sums);
-      if ((flags & gpu::kEndsTile) != 0) finish(record, sums, kernel.activation, out, run.first_tile + (tagged[0][1] >> gpu::kTagShift));
+      if ((flags & gpu::kEndsTile) != 0)
+        finish(record, sums, kernel.activation, out,
+               run.first_tile + (tagged[0][1] >> gpu::kTagShift));
     }
   }
 
@@ -112,7 +135,8 @@ class Interpreter {
     const auto share = [&](int boundary, int part) {
       const gpu::Share found = at(kernel.shares)[boundary * shape.parts + part];
       std::vector<int> slots;
-      for (int i = 0; i < 16 * found.count; ++i) slots.push_back(16 * at(kernel.tiles)[found.first + i / 16] + i % 16);
+      for (int i = 0; i < 16 * found.count; ++i)
+        slots.push_back(16 * at(kernel.tiles)[found.first + i / 16] + i % 16);
       return slots;
     };
     std::vector<Slots> held(shape.parts, Slots(shape.slots, NAN));
@@ -126,10 +150,14 @@ class Interpreter {
       std::vector<Slots> written(shape.parts, Slots(shape.slots, NAN));
       for (int stream = 0; stream < streams; ++stream) {
         const int part = stream / shape.warps;
-        const std::byte* const start = at(kernel.records) + std::int64_t{at(kernel.starts)[layer * streams + stream]} * gpu::record_bytes(half_);
-        EXPECT_TRUE(layer == 0 || next[stream] == start) << "a warp's stream must run on through the layers";
+        const std::byte* const start =
+            at(kernel.records) +
+            std::int64_t{at(kernel.starts)[layer * streams + stream]} * gpu::record_bytes(half_);
+        EXPECT_TRUE(layer == 0 || next[stream] == start)
+            << "a warp's stream must run on through the layers";
         const auto read = [&](std::uint32_t address) {
-          return held.at(shape.cluster ? address >> gpu::kRankShift : part).at(address % (1U << gpu::kRankShift));
+          return held.at(shape.cluster ? address >> gpu::kRankShift : part)
+              .at(address % (1U << gpu::kRankShift));
         };
         next[stream] = walk_pairs(start, kernel, read, written[part]);
       }
@@ -150,27 +178,36 @@ class Interpreter {
       if (const auto* stages = std::get_if<gpu::Stages>(&kernel.loose)) {
         sum = staged_sum(*stages, output, in);
       } else {
-        for (const auto [input, weight] : list(std::get<gpu::EdgeLists>(kernel.loose), output)) sum += weight * in.at(input);
+        for (const auto [input, weight] : list(std::get<gpu::EdgeLists>(kernel.loose), output))
+          sum += weight * in.at(input);
       }
-      out.at(kernel.first_loose + output) = activated(sum, at(kernel.loose_bias)[output], kernel.activation);
+      out.at(kernel.first_loose + output) =
+          activated(sum, at(kernel.loose_bias)[output], kernel.activation);
     }
   }
 
-  [[nodiscard]] std::span<const gpu::Edge> list(const gpu::EdgeLists& lists, std::int64_t number) const {
-    return {at(lists.edges) + at(lists.starts)[number], at(lists.edges) + at(lists.starts)[number + 1]};
+  [[nodiscard]] std::span<const gpu::Edge> list(const gpu::EdgeLists& lists,
+                                                std::int64_t number) const {
+    return {at(lists.edges) + at(lists.starts)[number],
+            at(lists.edges) + at(lists.starts)[number + 1]};
   }
 
   [[nodiscard]] double staged_sum(const gpu::Stages& stages, int output, const Slots& in) const {
     const int quad = output / gpu::kQuad;
     const int group = quad / stages.quads / gpu::kStagedWarps;
-    const std::span inputs(at(stages.inputs) + at(stages.input_start)[group], at(stages.inputs) + at(stages.input_start)[group + 1]);
+    const std::span inputs(at(stages.inputs) + at(stages.input_start)[group],
+                           at(stages.inputs) + at(stages.input_start)[group + 1]);
     const std::int64_t count = ceil_div(std::ssize(inputs), stages.stage_inputs);
     double sum = 0;
     for (std::int64_t stage = 0; stage < count; ++stage) {
-      const auto edges = list(stages.lists, at(stages.list_start)[group] +
-                                                (quad / stages.quads % gpu::kStagedWarps * count + stage) * stages.quads + quad % stages.quads);
+      const auto edges =
+          list(stages.lists,
+               at(stages.list_start)[group] +
+                   (quad / stages.quads % gpu::kStagedWarps * count + stage) * stages.quads +
+                   quad % stages.quads);
       for (int i = 0; i < std::ssize(edges); ++i) {
-        if (i / 2 % gpu::kQuad == output % gpu::kQuad && edges[i].input != gpu::kZeroLine) sum += edges[i].weight * in.at(inputs[stage * stages.stage_inputs + edges[i].input]);
+        if (i / 2 % gpu::kQuad == output % gpu::kQuad && edges[i].input != gpu::kZeroLine)
+          sum += edges[i].weight * in.at(inputs[stage * stages.stage_inputs + edges[i].input]);
       }
     }
     return sum;
@@ -185,18 +222,21 @@ class GpuPlans : public ::testing::TestWithParam<Variant> {
  protected:
   static void expect_right(const Network& network, const SparseMatrix& row) {
     const Variant& variant = GetParam();
-    const gpu::Target target{variant.choices.portable ? gpu::Limits{}.portable() : gpu::Limits{}, variant.choices,
-                             variant.precision == Precision::fp16, 2000};
+    const gpu::Target target{variant.choices.portable ? gpu::Limits{}.portable() : gpu::Limits{},
+                             variant.choices, variant.precision == Precision::fp16, 2000};
     plan::Planner planner(gpu::kTilingRules);
     const auto steps = schedule(planner.plan(network.layers()), 0, target);
     Slots slots(planner.inputs().slots);
-    for (std::int64_t i = 0; i < row.nonzeros(); ++i) slots[planner.inputs().slot_of[row.indices()[i]]] = row.values()[i];
+    for (std::int64_t i = 0; i < row.nonzeros(); ++i)
+      slots[planner.inputs().slot_of[row.indices()[i]]] = row.values()[i];
     for (const gpu::Step& step : steps) {
-      EXPECT_TRUE(std::isfinite(step_cost(step, target.rows, target).seconds)) << "the step must fit the device";
+      EXPECT_TRUE(std::isfinite(step_cost(step, target.rows, target).seconds))
+          << "the step must fit the device";
       slots = Interpreter(step, target.half).run(slots);
     }
     std::vector<float> found;
-    for (const std::int32_t slot : planner.outputs().slot_of) found.push_back(static_cast<float>(slots[slot]));
+    for (const std::int32_t slot : planner.outputs().slot_of)
+      found.push_back(static_cast<float>(slots[slot]));
     expect_within_bound(network, row, found, variant.precision);
   }
 };
@@ -208,11 +248,14 @@ TEST_P(GpuPlans, PackedStepsComputeTheNetwork) {
     const Network network = awkward_network(random);
     expect_right(network, generate::random_input(static_cast<int>(network.inputs()), 1, 0.8, seed));
   }
-  expect_right(generate::radix_net({560, 7, 1, generate::Form::unsaturated}), generate::random_input(560, 1, 1, 0));
-  expect_right(Network({Layer{generate::random_weights(1501, 203, 0.03, 1)}}), generate::random_input(1501, 1, 1, 0));
+  expect_right(generate::radix_net({560, 7, 1, generate::Form::unsaturated}),
+               generate::random_input(560, 1, 1, 0));
+  expect_right(Network({Layer{generate::random_weights(1501, 203, 0.03, 1)}}),
+               generate::random_input(1501, 1, 1, 0));
 }
 
-INSTANTIATE_TEST_SUITE_P(All, GpuPlans, ::testing::ValuesIn(gpu_variants()), ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(All, GpuPlans, ::testing::ValuesIn(gpu_variants()),
+                         ::testing::PrintToStringParamName());
 
 TEST(GpuPlan, RoundsEveryHalfToNearestEven) {
   for (std::uint16_t bits = 0; bits < 0x7BFF; ++bits) {

@@ -31,7 +31,8 @@ TEST_F(Files, TriplesReadTheSameHoweverTheyWereSaved) {
            "1\t2\t0.5\n2\t1\t-3\n",
            "1\t2\t0.5\r\n2\t1\t-3\r\n",
            "1\t2\t0.5\r2\t1\t-3",
-           "\xEF\xBB\xBF" "1,2,0.5\n2,1,-3\n",
+           "\xEF\xBB\xBF"
+           "1,2,0.5\n2,1,-3\n",
            "1;2;0,5\n;;\n2;1;-3;\n",
            "1\t2\t0,5\n2\t1\t-3\n",
            "1 | 2 | .5\n2 | 1 | -3.\n",
@@ -56,17 +57,23 @@ TEST_F(Files, BadTriplesNameTheFileLineAndCause) {
       {"1 1 1\n\n1 x 2\n", "in.tsv:3: \"x\" is not a number"},
       {"1 x 2\n1 1 1\n", "in.tsv:1: \"x\" is not a number"},
       {"1 5 1\n", "in.tsv:1: column 5 is outside 1 to 2"},
-      {"1 0 1\n", "in.tsv:1: column 0 is outside 1 to 2; if the file counts from 0, pass --index-base 0"},
+      {"1 0 1\n",
+       "in.tsv:1: column 0 is outside 1 to 2; if the file counts from 0, pass --index-base 0"},
       {"1 1 1\r\n2 1", "in.tsv:2: expected 3 fields, as in the first row, but found 2"},
       {"1 1 1 1\n", "in.tsv:1: expected row, column and value, but found 4 fields"},
       {"1,,1\n", "in.tsv:1: a field is empty"},
       {"1.5 1 1\n", "in.tsv:1: \"1.5\" is not a whole number"},
       {"1 1 1e99\n", "in.tsv:1: \"1e99\" is not a finite single-precision number"},
-      {"1;1;1,024\n", "in.tsv:1: \"1,024\" is ambiguous: write decimals with a point, and thousands with no separator"},
+      {"1;1;1,024\n",
+       "in.tsv:1: \"1,024\" is ambiguous: write decimals with a point, and thousands with no "
+       "separator"},
       {"1.000;1;1\n", "in.tsv:1: \"1.000\" is ambiguous: write whole numbers with no separator"},
       {"3000000000 1 1\n", "in.tsv:1: row 3000000000 is outside 1 to 100000000"},
       {"just some words\n", "in.tsv: holds no rows of numbers"},
-      {std::string("\xFF\xFE" "1\0\t\0", 6), "in.tsv:1: this is not UTF-8 text (it holds zero bytes, as UTF-16 and binary files do)"}};
+      {std::string("\xFF\xFE"
+                   "1\0\t\0",
+                   6),
+       "in.tsv:1: this is not UTF-8 text (it holds zero bytes, as UTF-16 and binary files do)"}};
   for (const auto& [text, message] : cases) EXPECT_THAT(error(text), EndsWith(message));
 }
 
@@ -77,33 +84,49 @@ TEST_F(Files, LongFilesKeepTheirLineNumbersAcrossChunks) {
     const auto values = read(text);
     ASSERT_EQ(values.size(), 140000);
     for (int row = 0; row < 70000; ++row) ASSERT_EQ(values[2 * row + 1], row + 1);
-    EXPECT_THAT(error(fmt::format("{0}1 1 x{1}{0}1 1 y", text, end)), EndsWith(":70001: \"x\" is not a number"));
+    EXPECT_THAT(error(fmt::format("{0}1 1 x{1}{0}1 1 y", text, end)),
+                EndsWith(":70001: \"x\" is not a number"));
   }
 }
 
 TEST_F(Files, ReadsEveryKindOfMatrixMarket) {
-  const auto market = [&](const std::string& rest) { return read("%%MatrixMarket matrix " + rest, "in.mtx"); };
+  const auto market = [&](const std::string& rest) {
+    return read("%%MatrixMarket matrix " + rest, "in.mtx");
+  };
   EXPECT_THAT(market("coordinate real general\n2 2 2\n1 1 1\n1 1 2\n"), ElementsAre(3, 0, 0, 0));
   EXPECT_THAT(market("coordinate real symmetric\n2 2 2\n1 1 1\n2 1 2\n"), ElementsAre(1, 2, 2, 0));
-  EXPECT_THAT(market("coordinate integer skew-symmetric\n2 2 1\n2 1 2\n"), ElementsAre(0, -2, 2, 0));
+  EXPECT_THAT(market("coordinate integer skew-symmetric\n2 2 1\n2 1 2\n"),
+              ElementsAre(0, -2, 2, 0));
   EXPECT_THAT(market("coordinate pattern general\n2 2 1\n1 2\n"), ElementsAre(0, 1, 0, 0));
   EXPECT_THAT(market("array real general\n2 2\n1\n2\n3\n4\n"), ElementsAre(1, 3, 2, 4));
   EXPECT_THAT(market("array real symmetric\n2 2\n1\n2\n3\n"), ElementsAre(1, 2, 2, 3));
   EXPECT_THAT(market("array real skew-symmetric\n2 2\n5\n"), ElementsAre(0, -5, 5, 0));
-  EXPECT_THAT(read("\n %%matrixMARKET Matrix COORDINATE Real General\n\n% note\n1 2 2\n\n1 1 12.\n1 2 -2.5E1"), ElementsAre(12, -25));
+  EXPECT_THAT(read("\n %%matrixMARKET Matrix COORDINATE Real General\n\n% note\n1 2 2\n\n1 1 "
+                   "12.\n1 2 -2.5E1"),
+              ElementsAre(12, -25));
 }
 
 TEST_F(Files, BadMatrixMarketNamesTheFileLineAndCause) {
-  const auto market = [&](const std::string& rest) { return error("%%MatrixMarket matrix " + rest, "in.mtx"); };
-  EXPECT_THAT(market("coordinate real general\n2 2 3\n1 1 1\n"), EndsWith("in.mtx:2: the header promises 3 entries but the file holds 1"));
-  EXPECT_THAT(market("coordinate real general\n2 2 1\n1 x 2\n"), EndsWith("in.mtx:3: \"x\" is not a number"));
-  EXPECT_THAT(market("coordinate real general\n2 2 1\n1 5 2\n"), EndsWith("in.mtx:3: column 5 is outside 1 to 2"));
-  EXPECT_THAT(market("coordinate complex general\n"), HasSubstr("in.mtx:1: \"complex\" is not supported"));
-  EXPECT_THAT(market("coordinate real symmetric\n2 2 2\n1 2 1\n2 1 1\n"), HasSubstr("both sides of its diagonal"));
+  const auto market = [&](const std::string& rest) {
+    return error("%%MatrixMarket matrix " + rest, "in.mtx");
+  };
+  EXPECT_THAT(market("coordinate real general\n2 2 3\n1 1 1\n"),
+              EndsWith("in.mtx:2: the header promises 3 entries but the file holds 1"));
+  EXPECT_THAT(market("coordinate real general\n2 2 1\n1 x 2\n"),
+              EndsWith("in.mtx:3: \"x\" is not a number"));
+  EXPECT_THAT(market("coordinate real general\n2 2 1\n1 5 2\n"),
+              EndsWith("in.mtx:3: column 5 is outside 1 to 2"));
+  EXPECT_THAT(market("coordinate complex general\n"),
+              HasSubstr("in.mtx:1: \"complex\" is not supported"));
+  EXPECT_THAT(market("coordinate real symmetric\n2 2 2\n1 2 1\n2 1 1\n"),
+              HasSubstr("both sides of its diagonal"));
   EXPECT_THAT(market("coordinate real general\n"), HasSubstr("ends before the line of sizes"));
-  EXPECT_THAT(market("array real general\n99999999 2\n1\n"), HasSubstr("promises 199999998 entries"));
-  EXPECT_THAT(market("coordinate real general\n1 3 0\n"), EndsWith("has 3 columns, but the network has 2 inputs"));
-  EXPECT_THAT(error("2 2 1\n1 1 1\n", "in.mtx"), EndsWith("in.mtx:1: the %%MatrixMarket banner is missing"));
+  EXPECT_THAT(market("array real general\n99999999 2\n1\n"),
+              HasSubstr("promises 199999998 entries"));
+  EXPECT_THAT(market("coordinate real general\n1 3 0\n"),
+              EndsWith("has 3 columns, but the network has 2 inputs"));
+  EXPECT_THAT(error("2 2 1\n1 1 1\n", "in.mtx"),
+              EndsWith("in.mtx:1: the %%MatrixMarket banner is missing"));
 }
 
 TEST_F(Files, EveryMatrixFormatKeepsEveryBit) {
@@ -111,18 +134,24 @@ TEST_F(Files, EveryMatrixFormatKeepsEveryBit) {
   for (const char* name : {"m.tsv", "m.mtx", "m.npy", "m.NPZ"}) {
     const SparseMatrix matrix = awkward_weights(random, 61, 37, 1);
     io::write_matrix(folder() / name, matrix);
-    EXPECT_EQ(to_dense(io::read_matrix(folder() / name, {.rows = 61, .columns = 37})), to_dense(matrix)) << name;
+    EXPECT_EQ(to_dense(io::read_matrix(folder() / name, {.rows = 61, .columns = 37})),
+              to_dense(matrix))
+        << name;
   }
 }
 
 TEST_F(Files, ReadsCategoriesAsAListOrAVector) {
   EXPECT_THAT(io::read_categories(write("c.tsv", "category\r\n7\r\n\r\n2\r\n")), ElementsAre(1, 6));
-  EXPECT_THAT(io::read_categories(write("c.mtx", "%%MatrixMarket matrix coordinate pattern general\n9 1 2\n7 1\n2 1\n")), ElementsAre(1, 6));
-  EXPECT_THAT(input_error([&] { io::read_categories(write("c.tsv", "1\n2 3\n")); }), HasSubstr("c.tsv:2: expected one row number"));
+  EXPECT_THAT(io::read_categories(write(
+                  "c.mtx", "%%MatrixMarket matrix coordinate pattern general\n9 1 2\n7 1\n2 1\n")),
+              ElementsAre(1, 6));
+  EXPECT_THAT(input_error([&] { io::read_categories(write("c.tsv", "1\n2 3\n")); }),
+              HasSubstr("c.tsv:2: expected one row number"));
 }
 
 TEST_F(Files, LayersGoInNumericalOrder) {
-  for (int layer = 1; layer <= 11; ++layer) write(fmt::format("N2-L{}.TSV", layer), fmt::format("1 1 {}\n", layer));
+  for (int layer = 1; layer <= 11; ++layer)
+    write(fmt::format("N2-L{}.TSV", layer), fmt::format("1 1 {}\n", layer));
   write("notes.txt", "not a layer");
   const Network network = read_network(folder(), {.layers = 10, .bias = -1, .cap = 5});
   ASSERT_EQ(network.layers().size(), 10);
@@ -135,7 +164,8 @@ TEST_F(Files, AFolderThatIsNoNetworkSaysWhy) {
   EXPECT_THAT(network_error(), HasSubstr("holds no layer files"));
   write("n2-l1.tsv", "1 1 1\n");
   EXPECT_THAT(network_error({}), HasSubstr("--bias is needed"));
-  EXPECT_THAT(network_error({.layers = 2, .bias = 0}), HasSubstr("has 1 layers, but 2 were asked for"));
+  EXPECT_THAT(network_error({.layers = 2, .bias = 0}),
+              HasSubstr("has 1 layers, but 2 were asked for"));
   write("n2-l3.tsv", "1 1 nan\n");
   EXPECT_THAT(network_error(), HasSubstr("layer 2 is missing"));
   write("n2-l2.tsv", "");
@@ -148,21 +178,28 @@ TEST_F(Files, APackedNetworkKeepsEverything) {
   for (int seed = 0; seed < 6; ++seed) {
     Random random = seeded(seed);
     const Network plain = awkward_network(random);
-    const Network network({plain.layers().begin(), plain.layers().end()}, static_cast<Ending>(seed % 3));
+    const Network network({plain.layers().begin(), plain.layers().end()},
+                          static_cast<Ending>(seed % 3));
     io::write_packed(folder() / "net.safetensors", network);
     const SparseMatrix input = awkward_input(random, 5, network.inputs());
-    EXPECT_EQ(Engine(read_network(folder() / "net.safetensors")).run(input).values, Engine(network).run(input).values);
+    EXPECT_EQ(Engine(read_network(folder() / "net.safetensors")).run(input).values,
+              Engine(network).run(input).values);
   }
 }
 
 TEST_F(Files, ADamagedPackedNetworkIsRefused) {
-  io::write_packed(folder() / "net.safetensors", Network({{dense({{1, 2}, {0, 3}}), {-1, 2}, BiasRule::always, {0, 32}}}));
+  io::write_packed(folder() / "net.safetensors",
+                   Network({{dense({{1, 2}, {0, 3}}), {-1, 2}, BiasRule::always, {0, 32}}}));
   const std::string bytes = contents_of(folder() / "net.safetensors");
   for (std::size_t at = 0; at < bytes.size(); ++at) {
     std::string flipped = bytes;
     flipped[at] ^= 1;
-    EXPECT_THAT(input_error([&] { read_network(write("bad.safetensors", flipped)); }), HasSubstr("bad.safetensors: ")) << at;
-    EXPECT_THAT(input_error([&] { read_network(write("bad.safetensors", bytes.substr(0, at))); }), HasSubstr("cut off")) << at;
+    EXPECT_THAT(input_error([&] { read_network(write("bad.safetensors", flipped)); }),
+                HasSubstr("bad.safetensors: "))
+        << at;
+    EXPECT_THAT(input_error([&] { read_network(write("bad.safetensors", bytes.substr(0, at))); }),
+                HasSubstr("cut off"))
+        << at;
   }
 }
 

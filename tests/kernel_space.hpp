@@ -17,7 +17,9 @@ struct Variant {
   plan::gpu::Choices choices{};
   std::int64_t instruction_set = 0;  ///< A Highway target, or 0.
 
-  friend std::ostream& operator<<(std::ostream& out, const Variant& variant) { return out << variant.name; }
+  friend std::ostream& operator<<(std::ostream& out, const Variant& variant) {
+    return out << variant.name;
+  }
 };
 
 /// Every GPU kernel, in both precisions.
@@ -26,8 +28,23 @@ inline std::vector<Variant> gpu_variants() {
   const std::vector<std::pair<std::string, plan::gpu::Choices>> points{
       {"planned", {}},
       {"portable", {.portable = true}},
-      {"streamed_gathered", {.cluster = 0, .cone_depth = 0, .run_tiles = 3, .single_tiles = false, .lane_words = 2, .loose = LooseKernel::gathered, .push = false}},
-      {"streamed_pushed", {.cluster = 0, .cone_depth = 0, .single_tiles = false, .lane_words = 4, .pitch = 64, .slice_rows = 64, .quads = 1, .push = true}},
+      {"streamed_gathered",
+       {.cluster = 0,
+        .cone_depth = 0,
+        .run_tiles = 3,
+        .single_tiles = false,
+        .lane_words = 2,
+        .loose = LooseKernel::gathered,
+        .push = false}},
+      {"streamed_pushed",
+       {.cluster = 0,
+        .cone_depth = 0,
+        .single_tiles = false,
+        .lane_words = 4,
+        .pitch = 64,
+        .slice_rows = 64,
+        .quads = 1,
+        .push = true}},
       {"block_1", {.cluster = 1, .cone_depth = 0, .planes = 1, .quads = 2, .push = false}},
       {"block_3", {.cluster = 1, .cone_depth = 0, .planes = 3, .quads = 4, .push = false}},
       {"cluster_2", {.cluster = 2, .cone_depth = 0, .planes = 2, .quads = 8, .push = false}},

@@ -22,8 +22,10 @@ TEST(Plan, FindsTheTilesOfARadixNetWhateverItsNumbering) {
       EXPECT_EQ(layer.tiles(), 375);
       EXPECT_EQ(layer.blocks.size(), 750);
       int shared = 0;
-      for (std::size_t i = 1; i < layer.panels.size(); ++i) shared += layer.panels[i] == layer.panels[i - 1] ? 1 : 0;
-      EXPECT_EQ(shared, 374) << "each tile should start with the panel that the last one ended with";
+      for (std::size_t i = 1; i < layer.panels.size(); ++i)
+        shared += layer.panels[i] == layer.panels[i - 1] ? 1 : 0;
+      EXPECT_EQ(shared, 374)
+          << "each tile should start with the panel that the last one ended with";
     }
   }
 }
@@ -61,7 +63,8 @@ TEST(Plan, ChoosesFamiliesFromTheDevicesLimits) {
 
 TEST(Plan, PushesOnlyVerySparseInput) {
   const plan::gpu::Target target{.rows = 2000};
-  const auto steps = schedule(planned(Network({Layer{generate::random_weights(20000, 256, 0.05, 0)}})), 0, target);
+  const auto steps =
+      schedule(planned(Network({Layer{generate::random_weights(20000, 256, 0.05, 0)}})), 0, target);
   EXPECT_TRUE(choose_push(steps.front(), generate::random_weights(2000, 20000, 0.001, 1), target));
   EXPECT_FALSE(choose_push(steps.front(), generate::random_weights(20, 20000, 0.5, 1), target));
 }

@@ -18,7 +18,8 @@ struct Bounded {
   std::vector<double> error;
 };
 
-Bounded through_layer(const Layer& layer, const SparseMatrix& by_output, const Bounded& in, bool half) {
+Bounded through_layer(const Layer& layer, const SparseMatrix& by_output, const Bounded& in,
+                      bool half) {
   const double rounding = half ? 0x1p-11 : 0;
   const double floor = half ? 0x1p-24 : 0;
   Bounded out;
@@ -33,16 +34,20 @@ Bounded through_layer(const Layer& layer, const SparseMatrix& by_output, const B
       const double reach = std::abs(in.value[inputs[i]]) + in.error[inputs[i]];
       sum += in.value[inputs[i]] * weight;
       size += reach * std::abs(weight);
-      error += in.error[inputs[i]] * std::abs(weight) + reach * (rounding * std::abs(weight) + floor);
+      error +=
+          in.error[inputs[i]] * std::abs(weight) + reach * (rounding * std::abs(weight) + floor);
     }
     error += static_cast<double>(inputs.size() + 8) * 0x1p-23 * (size + bias);
     // Under the challenge's rule, rounding can decide whether the bias is added.
-    if (layer.bias_rule == BiasRule::where_nonzero && size > 0 && std::abs(sum) <= error) error += bias;
+    if (layer.bias_rule == BiasRule::where_nonzero && size > 0 && std::abs(sum) <= error)
+      error += bias;
     const double value = activate(layer, output, sum);
-    const double biased = sum + (sum != 0 || layer.bias_rule == BiasRule::always ? bias_of(layer, output) : 0);
+    const double biased =
+        sum + (sum != 0 || layer.bias_rule == BiasRule::always ? bias_of(layer, output) : 0);
     if (biased + error < layer.clamp.low || biased - error > layer.clamp.high) error = 0;
     out.value.push_back(value);
-    out.error.push_back(error + (value != 0 || error != 0 ? rounding * (std::abs(value) + error) + floor : 0));
+    out.error.push_back(
+        error + (value != 0 || error != 0 ? rounding * (std::abs(value) + error) + floor : 0));
   }
   return out;
 }
@@ -51,7 +56,9 @@ Bounded through_layer(const Layer& layer, const SparseMatrix& by_output, const B
 
 Random seeded(std::uint64_t seed) { return {seed, generate::Purpose::weights, 0}; }
 
-int pick(Random& random, int least, int most) { return least + static_cast<int>(random.next() % (most - least + 1)); }
+int pick(Random& random, int least, int most) {
+  return least + static_cast<int>(random.next() % (most - least + 1));
+}
 
 SparseMatrix dense(const std::vector<std::vector<float>>& rows) {
   std::vector<float> values;
@@ -73,13 +80,17 @@ SparseMatrix awkward_weights(Random& random, int inputs, int outputs, double str
   auto pool = random.permutation(inputs);
   for (int first = 0; first < outputs;) {
     const bool group = random.unit() < structured;
-    int members = std::min(outputs - first, group ? 16 * pick(random, 1, 2) - pick(random, 0, 5) : 1);
+    int members =
+        std::min(outputs - first, group ? 16 * pick(random, 1, 2) - pick(random, 0, 5) : 1);
     if (group && outputs - first - members < 8) members = outputs - first;
-    const int fan_in = std::min(inputs, group ? pick(random, 28, 70) : std::max(0, pick(random, -3, 20)));
+    const int fan_in =
+        std::min(inputs, group ? pick(random, 28, 70) : std::max(0, pick(random, -3, 20)));
     // Neighbouring groups share some inputs.
-    std::ranges::rotate(pool, pool.begin() + std::min(inputs - 1, group ? 16 : pick(random, 0, inputs)));
+    std::ranges::rotate(pool,
+                        pool.begin() + std::min(inputs - 1, group ? 16 : pick(random, 0, inputs)));
     for (int i = 0; i < members * fan_in; ++i) {
-      entries.push_back({pool[i % fan_in], order[first + i / fan_in], random.between(-1.5, 2) / std::sqrt(static_cast<float>(fan_in))});
+      entries.push_back({pool[i % fan_in], order[first + i / fan_in],
+                         random.between(-1.5, 2) / std::sqrt(static_cast<float>(fan_in))});
     }
     first += members;
   }
@@ -92,7 +103,8 @@ Layer awkward_layer(Random& random, int inputs, int outputs, double structured) 
   const double highest = pick(random, 0, 1) == 0 ? 0 : 0.5;
   for (float& bias : layer.bias) bias = random.between(-1, highest);
   layer.bias_rule = pick(random, 0, 1) == 0 ? BiasRule::always : BiasRule::where_nonzero;
-  layer.clamp = std::array<Clamp, 6>{{{}, {.low = 0}, {.low = 0}, {0, 1.5}, {-1, 1}, {.high = 2}}}[pick(random, 0, 5)];
+  layer.clamp = std::array<Clamp, 6>{
+      {{}, {.low = 0}, {.low = 0}, {0, 1.5}, {-1, 1}, {.high = 2}}}[pick(random, 0, 5)];
   return layer;
 }
 
@@ -115,15 +127,18 @@ Network awkward_network(Random& random) {
 SparseMatrix awkward_input(Random& random, std::int64_t rows, std::int64_t columns) {
   std::vector<Entry> entries;
   for (std::int32_t row = 0; row < rows; ++row) {
-    random.sample(columns, random.between(-0.2, 1.1), [&](std::int32_t column) { entries.push_back({row, column, random.between(-1, 2)}); });
+    random.sample(columns, random.between(-0.2, 1.1), [&](std::int32_t column) {
+      entries.push_back({row, column, random.between(-1, 2)});
+    });
   }
   return from_entries(rows, columns, {entries});
 }
 
-void expect_within_bound(const Network& network, const SparseMatrix& input, const std::vector<float>& found,
-                         Precision precision) {
+void expect_within_bound(const Network& network, const SparseMatrix& input,
+                         const std::vector<float>& found, Precision precision) {
   const bool half = precision == Precision::fp16;
-  const auto expected = all_rows(Engine(network, {.device = Device::reference}).run(input), input.rows(), network.outputs());
+  const auto expected = all_rows(Engine(network, {.device = Device::reference}).run(input),
+                                 input.rows(), network.outputs());
   ASSERT_EQ(found.size(), expected.size());
   std::vector<SparseMatrix> by_output;
   for (const Layer& layer : network.layers()) by_output.push_back(transposed(layer.weights));
@@ -134,7 +149,8 @@ void expect_within_bound(const Network& network, const SparseMatrix& input, cons
       bounded.value.push_back(value);
       bounded.error.push_back(half && value != 0 ? 0x1p-11 * std::abs(value) + 0x1p-24 : 0);
     }
-    for (std::size_t i = 0; i < by_output.size(); ++i) bounded = through_layer(network.layers()[i], by_output[i], bounded, half);
+    for (std::size_t i = 0; i < by_output.size(); ++i)
+      bounded = through_layer(network.layers()[i], by_output[i], bounded, half);
     for (std::int64_t output = 0; output < network.outputs(); ++output) {
       const std::int64_t at = row * network.outputs() + output;
       ASSERT_NEAR(found[at], expected[at], bounded.error[output] + 0x1p-24 * std::abs(expected[at]))
@@ -152,7 +168,9 @@ std::string input_error(const std::function<void()>& action) {
   return "nothing was thrown";
 }
 
-WithFolder::WithFolder() : folder_(std::filesystem::temp_directory_path() / ("sparseline-test-" + std::to_string(getpid()))) {
+WithFolder::WithFolder()
+    : folder_(std::filesystem::temp_directory_path() /
+              ("sparseline-test-" + std::to_string(getpid()))) {
   std::filesystem::create_directories(folder_);
 }
 
@@ -168,6 +186,8 @@ std::filesystem::path WithFolder::write(const std::string& name, std::string_vie
   return path;
 }
 
-std::string contents_of(const std::filesystem::path& path) { return io::Reader::single(path).read_all(); }
+std::string contents_of(const std::filesystem::path& path) {
+  return io::Reader::single(path).read_all();
+}
 
 }  // namespace sparseline::test

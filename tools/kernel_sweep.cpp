@@ -26,10 +26,11 @@ using plan::gpu::Choices;
 
 void apply_word(const std::string& word, EngineOptions& options, Choices& choices) {
   static const std::map<std::string, std::optional<int> Choices::*> settings{
-      {"cluster", &Choices::cluster},       {"cone_depth", &Choices::cone_depth}, {"cone_slots", &Choices::cone_slots},
-                 {"planes", &Choices::planes},         {"cone_warps", &Choices::cone_warps},
-      {"run_tiles", &Choices::run_tiles},   {"lane_words", &Choices::lane_words}, {"pitch", &Choices::pitch},
-       {"slice_rows", &Choices::slice_rows}, {"quads", &Choices::quads}};
+      {"cluster", &Choices::cluster},       {"cone_depth", &Choices::cone_depth},
+      {"cone_slots", &Choices::cone_slots}, {"planes", &Choices::planes},
+      {"cone_warps", &Choices::cone_warps}, {"run_tiles", &Choices::run_tiles},
+      {"lane_words", &Choices::lane_words}, {"pitch", &Choices::pitch},
+      {"slice_rows", &Choices::slice_rows}, {"quads", &Choices::quads}};
   const std::size_t equals = word.find('=');
   if (word == "fp16") {
     options.precision = Precision::fp16;
@@ -40,7 +41,8 @@ void apply_word(const std::string& word, EngineOptions& options, Choices& choice
   } else if (word == "portable") {
     choices.portable = true;
   } else if (word == "gathered" || word == "staged") {
-    choices.loose = word == "staged" ? plan::gpu::LooseKernel::staged : plan::gpu::LooseKernel::gathered;
+    choices.loose =
+        word == "staged" ? plan::gpu::LooseKernel::staged : plan::gpu::LooseKernel::gathered;
   } else if (const auto found = settings.find(word.substr(0, equals)); found != settings.end()) {
     choices.*found->second = std::stoi(word.substr(equals + 1));
   } else {
@@ -63,17 +65,22 @@ class Sweep {
 
     Runner runner(network_.value(), options, choices);
     runner.upload(input_);
-    const measure::Timing timing = measure::repeat([&] { return measure::seconds([&] { runner.infer(); }); },
-                                                   {.least_seconds = 0.02, .most_seconds = 0.1});
+    const measure::Timing timing =
+        measure::repeat([&] { return measure::seconds([&] { runner.infer(); }); },
+                        {.least_seconds = 0.02, .most_seconds = 0.1});
     const auto& categories = runner.infer();
     if (!first_answer_) first_answer_ = categories;
     std::string legs;
-    for (const Leg& leg : runner.legs()) legs += fmt::format(" {}:{:.0f}", leg.end_layer, 1e6 * leg.seconds);
+    for (const Leg& leg : runner.legs())
+      legs += fmt::format(" {}:{:.0f}", leg.end_layer, 1e6 * leg.seconds);
     const Leg& last = runner.legs().back();
     const plan::StepSummary tail = runner.backend().steps(last.rows).back();
-    return fmt::format("{:.3f} ms, {} rows, {} moved; us to layer{}; last {:.2f} us a layer, predicted {:.2f} ({})",
-                       1e3 * timing.median, categories.size(), bench::Moved(categories, *first_answer_).count(), legs,
-                       1e6 * last.seconds / (last.end_layer - last.first_layer), 1e6 * tail.seconds / tail.layers, tail.kernel);
+    return fmt::format(
+        "{:.3f} ms, {} rows, {} moved; us to layer{}; last {:.2f} us a layer, predicted {:.2f} "
+        "({})",
+        1e3 * timing.median, categories.size(), bench::Moved(categories, *first_answer_).count(),
+        legs, 1e6 * last.seconds / (last.end_layer - last.first_layer),
+        1e6 * tail.seconds / tail.layers, tail.kernel);
   }
 
  private:
@@ -83,8 +90,10 @@ class Sweep {
     if (at != std::string::npos) which.density = std::stod(name.substr(at + 1));
     network_ = bench::build_network(which);
     const std::size_t comma = name.find(',');
-    input_ = comma == std::string::npos ? inputs_.make(which)
-                                        : generate::random_input(which.net.neurons, generate::kUnsaturatedRows, std::stod(name.substr(comma + 1)), 0);
+    input_ = comma == std::string::npos
+                 ? inputs_.make(which)
+                 : generate::random_input(which.net.neurons, generate::kUnsaturatedRows,
+                                          std::stod(name.substr(comma + 1)), 0);
     first_answer_.reset();
     name_ = name;
   }

@@ -35,7 +35,8 @@ class Benchmark {
     for (const Precision precision : settings_.precisions) run_sparseline(precision, report);
     measure_ceiling(report);
     for (const Baseline& baseline : all_baselines()) {
-      if (std::ranges::count(settings_.baselines, baseline.name) > 0) report["engines"].push_back(run_baseline(baseline));
+      if (std::ranges::count(settings_.baselines, baseline.name) > 0)
+        report["engines"].push_back(run_baseline(baseline));
     }
   }
 
@@ -43,19 +44,24 @@ class Benchmark {
   void read_expected() {
     if (settings_.expected.empty()) return;
     const auto file = find_expected(settings_.expected, case_);
-    if (!file) throw InputError(fmt::format("{}: has no neuron{}-categories.tsv", settings_.expected.string(), case_.net.neurons));
+    if (!file)
+      throw InputError(fmt::format("{}: has no neuron{}-categories.tsv",
+                                   settings_.expected.string(), case_.net.neurons));
     expected_ = io::read_categories(*file);
     std::erase_if(*expected_, [&](std::int64_t row) { return row >= input_.rows(); });
   }
 
-  [[nodiscard]] double edges_per_layer() const { return static_cast<double>(network_.edges()) / case_.net.layers; }
+  [[nodiscard]] double edges_per_layer() const {
+    return static_cast<double>(network_.edges()) / case_.net.layers;
+  }
 
   Json timed(std::string name, const measure::Timing& timing, const Result& result) const {
     return {{"name", std::move(name)},
             {"seconds", {{"inference", timing.median}}},
             {"spread", timing.spread},
             {"repeats", timing.repeats},
-            {"edges_per_second", static_cast<double>(input_.rows()) * static_cast<double>(network_.edges()) / timing.median},
+            {"edges_per_second", static_cast<double>(input_.rows()) *
+                                     static_cast<double>(network_.edges()) / timing.median},
             {"categories", result.categories.size()}};
   }
 
@@ -86,13 +92,16 @@ class Benchmark {
   }
 
   Json time_runner(Runner& runner, std::string name, Result& result) const {
-    const measure::Timing timing = measure::repeat([&] { return measure::seconds([&] { runner.infer(); }); });
+    const measure::Timing timing =
+        measure::repeat([&] { return measure::seconds([&] { runner.infer(); }); });
     result = runner.result();
     Json entry = timed(std::move(name), timing, result);
     entry["seconds"]["plan"] = runner.plan_seconds();
     entry["seconds"]["upload"] = runner.upload_seconds();
     const auto live = runner.live_rows();
-    entry["seconds_per_live_edge"] = timing.median / static_cast<double>(std::reduce(live.begin(), live.end())) / edges_per_layer();
+    entry["seconds_per_live_edge"] = timing.median /
+                                     static_cast<double>(std::reduce(live.begin(), live.end())) /
+                                     edges_per_layer();
     return entry;
   }
 
@@ -111,7 +120,9 @@ class Benchmark {
       }
       return seconds;
     });
-    if (row_layers > 0) entry["tail_seconds_per_live_edge"] = timing.median / static_cast<double>(row_layers) / edges_per_layer();
+    if (row_layers > 0)
+      entry["tail_seconds_per_live_edge"] =
+          timing.median / static_cast<double>(row_layers) / edges_per_layer();
   }
 
   /// Half precision may move categories, so that is reported and is no failure.
@@ -126,7 +137,8 @@ class Benchmark {
     }
     const SampleCheck sample = check_sample(network_, input_, result, kSampledRows, precision);
     entry["right"] = half || sample.differing == 0;
-    entry["check"] = fmt::format("{} of {} sampled rows match the reference", sample.rows - sample.differing, sample.rows);
+    entry["check"] = fmt::format("{} of {} sampled rows match the reference",
+                                 sample.rows - sample.differing, sample.rows);
   }
 
   void measure_ceiling(Json& report) const {
@@ -134,11 +146,14 @@ class Benchmark {
     try {
       if (settings_.device == Device::cuda) {
         const double rate = gpu_copy_rate();
-        report["ceiling"] = {{"name", "streaming floor"}, {"copy_bytes_per_second", rate},
-                             {"seconds", 2 * sizeof(float) * live_row_layers * case_.net.neurons / rate}};
+        report["ceiling"] = {
+            {"name", "streaming floor"},
+            {"copy_bytes_per_second", rate},
+            {"seconds", 2 * sizeof(float) * live_row_layers * case_.net.neurons / rate}};
       } else {
         const double rate = sgemm_rate();
-        report["ceiling"] = {{"name", "live work at SGEMM's rate"}, {"sgemm_flops_per_second", rate},
+        report["ceiling"] = {{"name", "live work at SGEMM's rate"},
+                             {"sgemm_flops_per_second", rate},
                              {"blas_kernels", device::blas_kernels()},
                              {"seconds", 2 * live_row_layers * edges_per_layer() / rate}};
       }
@@ -162,10 +177,12 @@ class Benchmark {
         });
       });
       const auto& [answer, precision] = answer_.value();
-      const std::int64_t differing = differing_rows(result.value(), answer, tolerance_of(precision));
+      const std::int64_t differing =
+          differing_rows(result.value(), answer, tolerance_of(precision));
       Json entry = timed(std::string(baseline.name), timing, *result);
       entry["right"] = differing == 0 || precision == Precision::fp16;
-      entry["check"] = differing == 0 ? "same answer" : fmt::format("{} rows DIFFER from Sparseline's", differing);
+      entry["check"] = differing == 0 ? "same answer"
+                                      : fmt::format("{} rows DIFFER from Sparseline's", differing);
       return entry;
     } catch (const SystemError& error) {
       return {{"name", baseline.name}, {"skipped", error.what()}};

@@ -19,12 +19,15 @@ using generate::Form;
 constexpr double kRandomFanIn = 32;
 
 Case parse_case(const std::string& name, std::uint64_t seed) {
-  static const std::regex pattern(R"(([1-9]\d{0,6})x([1-9]\d{0,5})(-(shuffled|unsaturated|random))?)");
+  static const std::regex pattern(
+      R"(([1-9]\d{0,6})x([1-9]\d{0,5})(-(shuffled|unsaturated|random))?)");
   const std::string lower = io::lower_case(name);
   std::smatch match;
   if (!std::regex_match(lower, match, pattern)) {
-    fail("{} is not a case; write challenge, or NEURONSxLAYERS such as 1024x120, which may end in "
-         "-shuffled, -unsaturated or -random", io::shown(name));
+    fail(
+        "{} is not a case; write challenge, or NEURONSxLAYERS such as 1024x120, which may end in "
+        "-shuffled, -unsaturated or -random",
+        io::shown(name));
   }
   Case which{lower, {std::stoi(match[1]), std::stoi(match[2]), seed}, std::nullopt};
   if (match[4] == "random") {
@@ -38,8 +41,9 @@ Case parse_case(const std::string& name, std::uint64_t seed) {
 }  // namespace
 
 const std::map<std::string, Form>& form_names() {
-  static const std::map<std::string, Form> names{
-      {"challenge", Form::challenge}, {"shuffled", Form::shuffled}, {"unsaturated", Form::unsaturated}};
+  static const std::map<std::string, Form> names{{"challenge", Form::challenge},
+                                                 {"shuffled", Form::shuffled},
+                                                 {"unsaturated", Form::unsaturated}};
   return names;
 }
 
@@ -51,7 +55,8 @@ std::vector<Case> parse_cases(const std::vector<std::string>& names, std::uint64
       continue;
     }
     for (const int neurons : {1024, 4096, 16384, 65536}) {
-      for (const int layers : {120, 480, 1920}) cases.push_back(parse_case(fmt::format("{}x{}", neurons, layers), seed));
+      for (const int layers : {120, 480, 1920})
+        cases.push_back(parse_case(fmt::format("{}x{}", neurons, layers), seed));
     }
   }
   return cases;
@@ -59,7 +64,8 @@ std::vector<Case> parse_cases(const std::vector<std::string>& names, std::uint64
 
 Network build_network(const Case& which) {
   const generate::RadixNet& net = which.net;
-  return which.density ? generate::random_network(net.neurons, net.layers, *which.density, net.seed) : generate::radix_net(net);
+  return which.density ? generate::random_network(net.neurons, net.layers, *which.density, net.seed)
+                       : generate::radix_net(net);
 }
 
 std::string read_mnist(const std::filesystem::path& path) {
@@ -74,13 +80,15 @@ Inputs::Inputs(const std::filesystem::path& mnist, std::optional<std::int64_t> r
     : pixels_(mnist.empty() ? "" : read_mnist(mnist)), rows_(rows) {}
 
 bool Inputs::from_mnist(const Case& which) const {
-  return !pixels_.empty() && !which.density && which.net.form != Form::unsaturated && challenge_bias(which.net.neurons);
+  return !pixels_.empty() && !which.density && which.net.form != Form::unsaturated &&
+         challenge_bias(which.net.neurons);
 }
 
 SparseMatrix Inputs::make(const Case& which) {
   const auto [neurons, layers, seed, form] = which.net;
   if (which.density || form == Form::unsaturated) {
-    return generate::seeded_input(neurons, rows_.value_or(generate::kUnsaturatedRows), Form::unsaturated, seed);
+    return generate::seeded_input(neurons, rows_.value_or(generate::kUnsaturatedRows),
+                                  Form::unsaturated, seed);
   }
   if (const std::pair key(neurons, from_mnist(which)); key != last_key_) {
     const std::int64_t rows = rows_.value_or(kChallengeRows);
@@ -92,8 +100,10 @@ SparseMatrix Inputs::make(const Case& which) {
   return form == Form::shuffled ? generate::shuffle_input(last_, seed) : last_;
 }
 
-std::optional<std::filesystem::path> find_expected(const std::filesystem::path& folder, const Case& which) {
-  const std::regex pattern(fmt::format(R"(.*neuron{}(-l(\d{{1,6}}))?-categories\.tsv)", which.net.neurons));
+std::optional<std::filesystem::path> find_expected(const std::filesystem::path& folder,
+                                                   const Case& which) {
+  const std::regex pattern(
+      fmt::format(R"(.*neuron{}(-l(\d{{1,6}}))?-categories\.tsv)", which.net.neurons));
   std::optional<std::filesystem::path> best;
   int best_distance = std::numeric_limits<int>::max();
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {

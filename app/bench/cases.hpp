@@ -17,7 +17,8 @@ struct Case {
   std::optional<double> density;  ///< Set for a random network, which has no form.
 };
 
-/// Reads names such as "1024x120", "4096x480-shuffled", "1024x30-random" or "challenge" (all twelve).
+/// Reads names such as "1024x120", "4096x480-shuffled", "1024x30-random" or "challenge" (all
+/// twelve).
 std::vector<Case> parse_cases(const std::vector<std::string>& names, std::uint64_t seed);
 
 Network build_network(const Case& which);
@@ -42,7 +43,8 @@ class Inputs {
 std::string read_mnist(const std::filesystem::path& path);
 
 /// The categories file in `folder` for this width, with the nearest number of layers.
-std::optional<std::filesystem::path> find_expected(const std::filesystem::path& folder, const Case& which);
+std::optional<std::filesystem::path> find_expected(const std::filesystem::path& folder,
+                                                   const Case& which);
 
 const std::map<std::string, generate::Form>& form_names();
 

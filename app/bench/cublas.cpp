@@ -19,9 +19,11 @@ Inference prepare_cublas(const Network& network, const SparseMatrix& input) {
     stream.upload((*weights)[i], to_dense(transposed(layers[i].weights)));
     stream.wait();
   });
-  return vendor_loop(network, input, [=](std::size_t layer, const Operands& operands, cudaStream_t stream) {
-    blas->multiply(neurons, operands.pitch, neurons, (*weights)[layer].get(), operands.in, operands.out, stream);
-  });
+  return vendor_loop(network, input,
+                     [=](std::size_t layer, const Operands& operands, cudaStream_t stream) {
+                       blas->multiply(neurons, operands.pitch, neurons, (*weights)[layer].get(),
+                                      operands.in, operands.out, stream);
+                     });
 }
 
 }  // namespace sparseline::bench

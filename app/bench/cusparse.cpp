@@ -9,27 +9,36 @@
 #include "device/shared_library.hpp"
 
 // Each use looks its symbol up once.
-#define CUSPARSE(symbol) ([] { static auto* const found = SPARSELINE_FIND(cusparse(), symbol); return found; }())
+#define CUSPARSE(symbol)                                            \
+  ([] {                                                             \
+    static auto* const found = SPARSELINE_FIND(cusparse(), symbol); \
+    return found;                                                   \
+  }())
 
 namespace sparseline::bench {
 namespace {
 
 const device::SharedLibrary& cusparse() {
-  static const device::SharedLibrary library({fmt::format("libcusparse.so.{}", CUSPARSE_VER_MAJOR)});
+  static const device::SharedLibrary library(
+      {fmt::format("libcusparse.so.{}", CUSPARSE_VER_MAJOR)});
   return library;
 }
 
 void check_status(cusparseStatus_t status) {
-  if (status != CUSPARSE_STATUS_SUCCESS) fail<SystemError>("cuSPARSE failed: {}", CUSPARSE(cusparseGetErrorString)(status));
+  if (status != CUSPARSE_STATUS_SUCCESS)
+    fail<SystemError>("cuSPARSE failed: {}", CUSPARSE(cusparseGetErrorString)(status));
 }
 
 class SparseProducts {
  public:
-  explicit SparseProducts(const Network& network) : neurons_(network.inputs()), weights_(network.layers().size()) {
+  explicit SparseProducts(const Network& network)
+      : neurons_(network.inputs()), weights_(network.layers().size()) {
     cusparseHandle_t handle = nullptr;
     check_status(CUSPARSE(cusparseCreate)(&handle));
     handle_.reset(handle, CUSPARSE(cusparseDestroy));
-    parallel_for(std::ssize(weights_), [&](std::int64_t i) { upload(transposed(network.layers()[i].weights), weights_[i]); });
+    parallel_for(std::ssize(weights_), [&](std::int64_t i) {
+      upload(transposed(network.layers()[i].weights), weights_[i]);
+    });
   }
 
   void multiply(std::size_t layer, const Operands& operands, cudaStream_t stream) {
@@ -38,8 +47,9 @@ class SparseProducts {
     const auto in = dense(const_cast<float*>(operands.in), operands);
     const auto out = dense(operands.out, operands);
     const auto call = [&](auto function, auto last) {
-      check_status(function(handle_.get(), CUSPARSE_OPERATION_NON_TRANSPOSE, CUSPARSE_OPERATION_NON_TRANSPOSE, &one,
-                            weights_[layer].matrix.get(), in.get(), &zero, out.get(), CUDA_R_32F, CUSPARSE_SPMM_CSR_ALG2, last));
+      check_status(function(handle_.get(), CUSPARSE_OPERATION_NON_TRANSPOSE,
+                            CUSPARSE_OPERATION_NON_TRANSPOSE, &one, weights_[layer].matrix.get(),
+                            in.get(), &zero, out.get(), CUDA_R_32F, CUSPARSE_SPMM_CSR_ALG2, last));
     };
     check_status(CUSPARSE(cusparseSetStream)(handle_.get(), stream));
     std::size_t bytes = 0;
@@ -57,13 +67,15 @@ class SparseProducts {
 
   static void upload(const SparseMatrix& from, Weights& to) {
     const device::Stream stream;
-    stream.upload(to.offsets, std::vector<std::int32_t>(from.offsets().begin(), from.offsets().end()));
+    stream.upload(to.offsets,
+                  std::vector<std::int32_t>(from.offsets().begin(), from.offsets().end()));
     stream.upload(to.indices, from.indices());
     stream.upload(to.values, from.values());
     stream.wait();
     cusparseSpMatDescr_t matrix = nullptr;
-    check_status(CUSPARSE(cusparseCreateCsr)(&matrix, from.rows(), from.columns(), from.nonzeros(), to.offsets.get(),
-                                             to.indices.get(), to.values.get(), CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I,
+    check_status(CUSPARSE(cusparseCreateCsr)(&matrix, from.rows(), from.columns(), from.nonzeros(),
+                                             to.offsets.get(), to.indices.get(), to.values.get(),
+                                             CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I,
                                              CUSPARSE_INDEX_BASE_ZERO, CUDA_R_32F));
     to.matrix.reset(matrix, CUSPARSE(cusparseDestroySpMat));
   }
@@ -71,7 +83,8 @@ class SparseProducts {
   /// The padding is multiplied too: whole vectors of rows take the library's fastest kernels.
   std::shared_ptr<cusparseDnMatDescr> dense(float* values, const Operands& operands) const {
     cusparseDnMatDescr_t matrix = nullptr;
-    check_status(CUSPARSE(cusparseCreateDnMat)(&matrix, neurons_, operands.pitch, operands.pitch, values, CUDA_R_32F, CUSPARSE_ORDER_ROW));
+    check_status(CUSPARSE(cusparseCreateDnMat)(&matrix, neurons_, operands.pitch, operands.pitch,
+                                               values, CUDA_R_32F, CUSPARSE_ORDER_ROW));
     return {matrix, CUSPARSE(cusparseDestroyDnMat)};
   }
 
@@ -85,7 +98,9 @@ class SparseProducts {
 
 Inference prepare_cusparse(const Network& network, const SparseMatrix& input) {
   require_room(8 * static_cast<double>(network.edges()), network, input);
-  return vendor_loop(network, input, std::bind_front(&SparseProducts::multiply, std::make_shared<SparseProducts>(network)));
+  return vendor_loop(
+      network, input,
+      std::bind_front(&SparseProducts::multiply, std::make_shared<SparseProducts>(network)));
 }
 
 }  // namespace sparseline::bench

@@ -24,7 +24,8 @@ namespace {
 
 void check_info(GrB_Info info) {
   if (info == GrB_OUT_OF_MEMORY) fail<SystemError>("it does not fit in memory");
-  if (info != GrB_SUCCESS) fail<SystemError>("GraphBLAS failed with code {}", static_cast<int>(info));
+  if (info != GrB_SUCCESS)
+    fail<SystemError>("GraphBLAS failed with code {}", static_cast<int>(info));
 }
 
 const device::SharedLibrary& graphblas() {
@@ -50,8 +51,9 @@ Matrix to_graphblas(const SparseMatrix& from) {
   const std::vector<GrB_Index> columns(from.indices().begin(), from.indices().end());
   Matrix matrix = new_matrix(from.rows(), from.columns());
   if (rows.empty()) return matrix;
-  check_info(GRAPHBLAS(GrB_Matrix_build_FP32)(matrix.get(), rows.data(), columns.data(), from.values().data(),
-                                              rows.size(), GRAPHBLAS(GrB_PLUS_FP32)));
+  check_info(GRAPHBLAS(GrB_Matrix_build_FP32)(matrix.get(), rows.data(), columns.data(),
+                                              from.values().data(), rows.size(),
+                                              GRAPHBLAS(GrB_PLUS_FP32)));
   check_info(GRAPHBLAS(GrB_Matrix_wait)(matrix.get(), GrB_MATERIALIZE));
   return matrix;
 }
@@ -61,9 +63,11 @@ Matrix apply_layer(const Matrix& in, std::int64_t rows, const Matrix& weights, c
   GrB_Matrix y = out.get();
   const auto apply = GRAPHBLAS(GrB_Matrix_apply_BinaryOp2nd_FP32);
   const float bias = bias_of(layer, 0);
-  check_info(GRAPHBLAS(GrB_mxm)(y, nullptr, nullptr, GRAPHBLAS(GrB_PLUS_TIMES_SEMIRING_FP32), in.get(), weights.get(), nullptr));
+  check_info(GRAPHBLAS(GrB_mxm)(y, nullptr, nullptr, GRAPHBLAS(GrB_PLUS_TIMES_SEMIRING_FP32),
+                                in.get(), weights.get(), nullptr));
   // Selecting first leaves fewer entries for the other two passes.
-  check_info(GRAPHBLAS(GrB_Matrix_select_FP32)(y, nullptr, nullptr, GRAPHBLAS(GrB_VALUEGT_FP32), y, -bias, nullptr));
+  check_info(GRAPHBLAS(GrB_Matrix_select_FP32)(y, nullptr, nullptr, GRAPHBLAS(GrB_VALUEGT_FP32), y,
+                                               -bias, nullptr));
   check_info(apply(y, nullptr, nullptr, GRAPHBLAS(GrB_PLUS_FP32), y, bias, nullptr));
   check_info(apply(y, nullptr, nullptr, GRAPHBLAS(GrB_MIN_FP32), y, layer.clamp.high, nullptr));
   return out;
@@ -72,8 +76,10 @@ Matrix apply_layer(const Matrix& in, std::int64_t rows, const Matrix& weights, c
 Result to_result(const Matrix& last, std::int64_t rows, std::int64_t columns, bool with_values) {
   GrB_Vector peaks = nullptr;
   check_info(GRAPHBLAS(GrB_Vector_new)(&peaks, GRAPHBLAS(GrB_FP32), rows));
-  const std::unique_ptr<GrB_Vector, GrB_Info (*)(GrB_Vector*)> owner(&peaks, GRAPHBLAS(GrB_Vector_free));
-  check_info(GRAPHBLAS(GrB_Matrix_reduce_Monoid)(peaks, nullptr, nullptr, GRAPHBLAS(GrB_MAX_MONOID_FP32), last.get(), nullptr));
+  const std::unique_ptr<GrB_Vector, GrB_Info (*)(GrB_Vector*)> owner(&peaks,
+                                                                     GRAPHBLAS(GrB_Vector_free));
+  check_info(GRAPHBLAS(GrB_Matrix_reduce_Monoid)(
+      peaks, nullptr, nullptr, GRAPHBLAS(GrB_MAX_MONOID_FP32), last.get(), nullptr));
   GrB_Index count = rows;
   std::vector<GrB_Index> live(count);
   check_info(GRAPHBLAS(GrB_Vector_extractTuples_FP32)(live.data(), nullptr, &count, peaks));
@@ -86,10 +92,12 @@ Result to_result(const Matrix& last, std::int64_t rows, std::int64_t columns, bo
   std::vector<GrB_Index> row(count);
   std::vector<GrB_Index> column(count);
   std::vector<float> value(count);
-  check_info(GRAPHBLAS(GrB_Matrix_extractTuples_FP32)(row.data(), column.data(), value.data(), &count, last.get()));
+  check_info(GRAPHBLAS(GrB_Matrix_extractTuples_FP32)(row.data(), column.data(), value.data(),
+                                                      &count, last.get()));
   result.values.resize(live.size() * columns);
   for (GrB_Index i = 0; i < count; ++i) {
-    result.values[(std::ranges::lower_bound(live, row[i]) - live.begin()) * columns + column[i]] = value[i];
+    result.values[(std::ranges::lower_bound(live, row[i]) - live.begin()) * columns + column[i]] =
+        value[i];
   }
   return result;
 }
@@ -99,14 +107,17 @@ Result to_result(const Matrix& last, std::int64_t rows, std::int64_t columns, bo
 Inference prepare_graphblas(const Network& network, const SparseMatrix& input) {
   // Where the kernel overcommits, running out of memory would kill the process, not fail a call.
   // A product can be dense, at 12 bytes an entry, and is alive beside its input and its selection.
-  const double needed = 24.0 * static_cast<double>(input.rows() * network.inputs()) + 12.0 * static_cast<double>(network.edges());
-  if (needed > device::available_memory()) fail<SystemError>("it may need {:.0f} GB of memory", needed / 1e9);
+  const double needed = 24.0 * static_cast<double>(input.rows() * network.inputs()) +
+                        12.0 * static_cast<double>(network.edges());
+  if (needed > device::available_memory())
+    fail<SystemError>("it may need {:.0f} GB of memory", needed / 1e9);
   check_info(GRAPHBLAS(GxB_Global_Option_set)(GxB_GLOBAL_NTHREADS, thread_count()));
   std::vector<Matrix> weights;
   for (const Layer& layer : network.layers()) weights.push_back(to_graphblas(layer.weights));
   return [network, weights, first = to_graphblas(input), rows = input.rows()](bool with_values) {
     Matrix y = first;
-    for (std::size_t i = 0; i < weights.size(); ++i) y = apply_layer(y, rows, weights[i], network.layers()[i]);
+    for (std::size_t i = 0; i < weights.size(); ++i)
+      y = apply_layer(y, rows, weights[i], network.layers()[i]);
     return to_result(y, rows, network.outputs(), with_values);
   };
 }

@@ -17,17 +17,22 @@ constexpr int kNeuronsPerBlock = 16;
 /// The libraries index a matrix with 32 bits, so wide inputs go through in slices.
 constexpr std::int64_t kSliceElements = std::int64_t{1} << 30U;
 
-__global__ void scatter(const std::int64_t* offsets, const std::int32_t* indices, const float* values, float* out, int pitch) {
-  for (std::int64_t i = offsets[blockIdx.x] + threadIdx.x; i < offsets[blockIdx.x + 1]; i += blockDim.x) {
+__global__ void scatter(const std::int64_t* offsets, const std::int32_t* indices,
+                        const float* values, float* out, int pitch) {
+  for (std::int64_t i = offsets[blockIdx.x] + threadIdx.x; i < offsets[blockIdx.x + 1];
+       i += blockDim.x) {
     out[std::int64_t{indices[i]} * pitch + blockIdx.x] = values[i];
   }
 }
 
 /// A thread takes four rows of a few neurons.
-__global__ void bias_and_clamp(float* values, int pitch, int neurons, float bias, Clamp clamp, std::uint8_t* alive) {
+__global__ void bias_and_clamp(float* values, int pitch, int neurons, float bias, Clamp clamp,
+                               std::uint8_t* alive) {
   const int row = 4 * static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
   if (row >= pitch) return;
-  const auto activate = [&](float sum) { return fminf(fmaxf(sum != 0 ? sum + bias : sum, clamp.low), clamp.high); };
+  const auto activate = [&](float sum) {
+    return fminf(fmaxf(sum != 0 ? sum + bias : sum, clamp.low), clamp.high);
+  };
   float4 peak{};
 #pragma unroll
   for (int k = 0; k < kNeuronsPerBlock; ++k) {
@@ -36,7 +41,8 @@ __global__ void bias_and_clamp(float* values, int pitch, int neurons, float bias
     auto& four = *reinterpret_cast<float4*>(values + neuron * pitch + row);
     const float4 result{activate(four.x), activate(four.y), activate(four.z), activate(four.w)};
     four = result;
-    peak = {fmaxf(peak.x, result.x), fmaxf(peak.y, result.y), fmaxf(peak.z, result.z), fmaxf(peak.w, result.w)};
+    peak = {fmaxf(peak.x, result.x), fmaxf(peak.y, result.y), fmaxf(peak.z, result.z),
+            fmaxf(peak.w, result.w)};
   }
   if (alive == nullptr) return;
   if (peak.x > 0) alive[row] = 1;
@@ -66,12 +72,16 @@ std::int64_t slice_rows(const Network& network, const SparseMatrix& input) {
 class Loop {
  public:
   Loop(const Network& network, const SparseMatrix& input, Product product)
-      : network_(network), product_(std::move(product)), rows_(input.rows()), slice_(slice_rows(network, input)),
+      : network_(network),
+        product_(std::move(product)),
+        rows_(input.rows()),
+        slice_(slice_rows(network, input)),
         neurons_(static_cast<int>(network.inputs())) {
     stream_.upload(offsets_, input.offsets());
     stream_.upload(indices_, input.indices());
     stream_.upload(values_, input.values());
-    for (auto* buffer : {&current_, &spare_}) buffer->reserve(std::size_t{1} * pitch_for(slice_) * neurons_);
+    for (auto* buffer : {&current_, &spare_})
+      buffer->reserve(std::size_t{1} * pitch_for(slice_) * neurons_);
     alive_.reserve(pitch_for(slice_));
     kept_.reserve(slice_);
     stream_.wait();
@@ -89,19 +99,21 @@ class Loop {
 
  private:
   [[nodiscard]] dim3 grid(int threads) const {
-    return {static_cast<unsigned>(ceil_div(threads, kThreads)), static_cast<unsigned>(ceil_div(neurons_, kNeuronsPerBlock))};
+    return {static_cast<unsigned>(ceil_div(threads, kThreads)),
+            static_cast<unsigned>(ceil_div(neurons_, kNeuronsPerBlock))};
   }
 
   [[nodiscard]] Operands operands() const {
-    return {current_.get(), spare_.get(), static_cast<int>(numbers_.size()), pitch_for(numbers_.size())};
+    return {current_.get(), spare_.get(), static_cast<int>(numbers_.size()),
+            pitch_for(numbers_.size())};
   }
 
   void run_slice(std::int64_t first) {
     numbers_.resize(std::min(slice_, rows_ - first));
     std::iota(numbers_.begin(), numbers_.end(), first);
     stream_.clear(current_.get(), std::size_t{1} * operands().pitch * neurons_);
-    scatter<<<numbers_.size(), kThreads, 0, stream_.get()>>>(offsets_.get() + first, indices_.get(), values_.get(),
-                                                            current_.get(), operands().pitch);
+    scatter<<<numbers_.size(), kThreads, 0, stream_.get()>>>(
+        offsets_.get() + first, indices_.get(), values_.get(), current_.get(), operands().pitch);
     const auto layers = network_.layers();
     // Looking for dead rows stalls the GPU, so the looks grow rarer while they find few.
     for (std::size_t i = 0, next_look = 0, gap = 1; i < layers.size() && !numbers_.empty(); ++i) {
@@ -110,8 +122,9 @@ class Loop {
       product_(i, now, stream_.get());
       std::swap(current_, spare_);
       if (looks) stream_.clear(alive_.get(), now.pitch);
-      bias_and_clamp<<<grid(now.pitch / 4), kThreads, 0, stream_.get()>>>(now.out, now.pitch, neurons_, bias_of(layers[i], 0),
-                                                                        layers[i].clamp, looks ? alive_.get() : nullptr);
+      bias_and_clamp<<<grid(now.pitch / 4), kThreads, 0, stream_.get()>>>(
+          now.out, now.pitch, neurons_, bias_of(layers[i], 0), layers[i].clamp,
+          looks ? alive_.get() : nullptr);
       if (!looks) continue;
       drop_dead_rows();
       gap = 16 * operands().rows < 15 * now.rows ? 1 : 2 * gap;
@@ -132,7 +145,8 @@ class Loop {
     numbers_.resize(kept.size());
     if (kept.size() == alive.size() || kept.empty()) return;
     stream_.upload(kept_, kept);
-    keep_rows<<<grid(operands().rows), kThreads, 0, stream_.get()>>>(operands(), old_pitch, neurons_, kept_.get());
+    keep_rows<<<grid(operands().rows), kThreads, 0, stream_.get()>>>(operands(), old_pitch,
+                                                                     neurons_, kept_.get());
     std::swap(current_, spare_);
   }
 
@@ -140,7 +154,8 @@ class Loop {
     const std::size_t pitch = operands().pitch;
     const auto by_neuron = stream_.download(current_.get(), pitch * neurons_);
     for (std::size_t row = 0; row < numbers_.size(); ++row) {
-      for (int neuron = 0; neuron < neurons_; ++neuron) values.push_back(by_neuron[neuron * pitch + row]);
+      for (int neuron = 0; neuron < neurons_; ++neuron)
+        values.push_back(by_neuron[neuron * pitch + row]);
     }
   }
 
@@ -163,13 +178,18 @@ class Loop {
 }  // namespace
 
 Inference vendor_loop(const Network& network, const SparseMatrix& input, Product product) {
-  return [loop = std::make_shared<Loop>(network, input, std::move(product))](bool with_values) { return loop->run(with_values); };
+  return [loop = std::make_shared<Loop>(network, input, std::move(product))](bool with_values) {
+    return loop->run(with_values);
+  };
 }
 
 void require_room(double weight_bytes, const Network& network, const SparseMatrix& input) {
-  const double needed = weight_bytes + 8 * static_cast<double>(input.nonzeros() + slice_rows(network, input) * network.inputs());
+  const double needed =
+      weight_bytes +
+      8 * static_cast<double>(input.nonzeros() + slice_rows(network, input) * network.inputs());
   if (needed > static_cast<double>(device::free_gpu_bytes())) {
-    throw SystemError("it needs " + std::to_string(std::llround(needed / 1e9)) + " GB of GPU memory");
+    throw SystemError("it needs " + std::to_string(std::llround(needed / 1e9)) +
+                      " GB of GPU memory");
   }
 }
 

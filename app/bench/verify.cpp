@@ -25,7 +25,8 @@ bool agree(std::span<const float> found, std::span<const float> expected, double
   });
 }
 
-void add_evenly_spaced(const std::vector<std::int64_t>& rows, std::int64_t count, std::vector<std::int64_t>& to) {
+void add_evenly_spaced(const std::vector<std::int64_t>& rows, std::int64_t count,
+                       std::vector<std::int64_t>& to) {
   count = std::min(count, std::ssize(rows));
   for (std::int64_t i = 0; i < count; ++i) to.push_back(rows[i * std::ssize(rows) / count]);
 }
@@ -34,8 +35,10 @@ std::string counted(std::span<const std::int64_t> rows, std::string_view what) {
   constexpr std::size_t kShown = 5;
   if (rows.empty()) return fmt::format("0 {}", what);
   std::vector<std::int64_t> numbers;
-  for (const std::int64_t row : rows.first(std::min(kShown, rows.size()))) numbers.push_back(row + 1);
-  return fmt::format("{} {} ({}{})", rows.size(), what, fmt::join(numbers, ", "), rows.size() > kShown ? ", ..." : "");
+  for (const std::int64_t row : rows.first(std::min(kShown, rows.size())))
+    numbers.push_back(row + 1);
+  return fmt::format("{} {} ({}{})", rows.size(), what, fmt::join(numbers, ", "),
+                     rows.size() > kShown ? ", ..." : "");
 }
 
 }  // namespace
@@ -68,10 +71,12 @@ SampleCheck check_sample(const Network& network, const SparseMatrix& input, cons
   std::vector<std::int64_t> sample;
   add_evenly_spaced(result.categories, count - std::min(count / 2, std::ssize(dead)), sample);
   add_evenly_spaced(dead, count - std::ssize(sample), sample);
-  const Result expected = Engine(network, {.device = Device::reference}).run(select_rows(input, sample));
+  const Result expected =
+      Engine(network, {.device = Device::reference}).run(select_rows(input, sample));
   SampleCheck check{.rows = std::ssize(sample)};
   for (std::int64_t i = 0; i < check.rows; ++i) {
-    if (!agree(values_of(result, sample[i]), values_of(expected, i), tolerance_of(precision))) ++check.differing;
+    if (!agree(values_of(result, sample[i]), values_of(expected, i), tolerance_of(precision)))
+      ++check.differing;
   }
   return check;
 }

@@ -31,11 +31,13 @@ std::vector<std::string> select_baselines(const std::vector<std::string>& asked,
   for (const bench::Baseline& baseline : bench::all_baselines()) {
     if (baseline.device != device) continue;
     known.emplace_back(baseline.name);
-    if (std::ranges::count(asked, "all") + std::ranges::count(asked, baseline.name) > 0) selected.emplace_back(baseline.name);
+    if (std::ranges::count(asked, "all") + std::ranges::count(asked, baseline.name) > 0)
+      selected.emplace_back(baseline.name);
   }
   for (const std::string& name : asked) {
     if (std::ranges::count(known, name) == 0) {
-      fail("--baselines: {} is not one of {} on the device {}", name, fmt::join(known, "|"), name_of(device_names(), device));
+      fail("--baselines: {} is not one of {} on the device {}", name, fmt::join(known, "|"),
+           name_of(device_names(), device));
     }
   }
   return selected;
@@ -45,8 +47,14 @@ bench::Settings settings_of(const BenchOptions& options) {
   Device device = options.device;
   if (device == Device::reference) fail("the reference is for checking, not for timing");
   if (device == Device::automatic) device = why_no_cuda() ? Device::cpu : Device::cuda;
-  if (!options.expect.empty() && options.mnist.empty()) fail("--expect needs --mnist: synthetic inputs have no official answer");
-  return {device, options.choices, options.precisions, options.merge, select_baselines(options.baselines, device), options.expect};
+  if (!options.expect.empty() && options.mnist.empty())
+    fail("--expect needs --mnist: synthetic inputs have no official answer");
+  return {device,
+          options.choices,
+          options.precisions,
+          options.merge,
+          select_baselines(options.baselines, device),
+          options.expect};
 }
 
 void print_engine(const Json& engine, double first_seconds) {
@@ -59,19 +67,22 @@ void print_engine(const Json& engine, double first_seconds) {
     return object.contains(key) ? with_unit(object[key], "s") : "";
   };
   const double seconds = engine["seconds"]["inference"];
-  fmt::print("  {:<26}{:>9}{:>7.1f}%{:>9.2f}{:>11.2e}{:>10}{:>10}{:>10}{:>10}{:>7}  {}\n", name, with_unit(seconds, "s"),
-             100 * engine["spread"].get<double>(), seconds / first_seconds, engine["edges_per_second"].get<double>(),
-             optional(engine, "seconds_per_live_edge"), optional(engine, "tail_seconds_per_live_edge"),
-             optional(engine["seconds"], "plan"), optional(engine["seconds"], "upload"),
-             engine["categories"].get<std::int64_t>(), engine["check"].get<std::string>());
+  fmt::print("  {:<26}{:>9}{:>7.1f}%{:>9.2f}{:>11.2e}{:>10}{:>10}{:>10}{:>10}{:>7}  {}\n", name,
+             with_unit(seconds, "s"), 100 * engine["spread"].get<double>(), seconds / first_seconds,
+             engine["edges_per_second"].get<double>(), optional(engine, "seconds_per_live_edge"),
+             optional(engine, "tail_seconds_per_live_edge"), optional(engine["seconds"], "plan"),
+             optional(engine["seconds"], "upload"), engine["categories"].get<std::int64_t>(),
+             engine["check"].get<std::string>());
 }
 
 void print_case(const Json& report) {
-  fmt::print("{} on {}\n  {} {} inputs, {} live row-layers, built in {}\n", report["case"].get<std::string>(),
-             report["device"].get<std::string>(), grouped(report["rows"]), report["inputs"].get<std::string>(),
+  fmt::print("{} on {}\n  {} {} inputs, {} live row-layers, built in {}\n",
+             report["case"].get<std::string>(), report["device"].get<std::string>(),
+             grouped(report["rows"]), report["inputs"].get<std::string>(),
              grouped(report["live_row_layers"]), with_unit(report["seconds"]["load"], "s"));
-  fmt::print("  {:<26}{:>9}{:>8}{:>9}{:>11}{:>10}{:>10}{:>10}{:>10}{:>7}  {}\n", "", "inference", "spread", "relative", "edges/s",
-             "live edge", "in tail", "plan", "upload", "rows", "check");
+  fmt::print("  {:<26}{:>9}{:>8}{:>9}{:>11}{:>10}{:>10}{:>10}{:>10}{:>7}  {}\n", "", "inference",
+             "spread", "relative", "edges/s", "live edge", "in tail", "plan", "upload", "rows",
+             "check");
   const double first = report["engines"][0]["seconds"]["inference"];
   for (const Json& engine : report["engines"]) print_engine(engine, first);
   const Json& ceiling = report["ceiling"];
@@ -79,9 +90,11 @@ void print_case(const Json& report) {
     print_engine(ceiling, first);
   } else {
     const double seconds = ceiling["seconds"];
-    fmt::print("  {:<26}{:>9}{:>17.2f}  from {}\n", ceiling["name"].get<std::string>(), with_unit(seconds, "s"), seconds / first,
-               ceiling.contains("copy_bytes_per_second") ? with_unit(ceiling["copy_bytes_per_second"], "B/s")
-                                                         : with_unit(ceiling["sgemm_flops_per_second"], "FLOP/s"));
+    fmt::print("  {:<26}{:>9}{:>17.2f}  from {}\n", ceiling["name"].get<std::string>(),
+               with_unit(seconds, "s"), seconds / first,
+               ceiling.contains("copy_bytes_per_second")
+                   ? with_unit(ceiling["copy_bytes_per_second"], "B/s")
+                   : with_unit(ceiling["sgemm_flops_per_second"], "FLOP/s"));
   }
   fmt::print("\n");
   std::fflush(stdout);
@@ -98,7 +111,8 @@ void run_bench(const BenchOptions& options) {
       const ThreadLimit limit(threads);
       if (options.json) fmt::print(stderr, "timing {}\n", which.name);
       reports.push_back(run_case(which, inputs, settings));
-      for (const Json& engine : reports.back()["engines"]) right = right && engine.value("right", true);
+      for (const Json& engine : reports.back()["engines"])
+        right = right && engine.value("right", true);
       if (!options.json) print_case(reports.back());
     }
   }
@@ -109,26 +123,39 @@ void run_bench(const BenchOptions& options) {
 }  // namespace
 
 void add_bench(CLI::App& app) {
-  const auto [command, options] = add_command(app, "bench", "Time Sparseline beside the baselines, and check every answer",
-                                              "bench --case 1024x120 --mnist train-images-idx3-ubyte.gz", run_bench);
-  command->add_option("--case", options->cases, "NEURONSxLAYERS[-shuffled|-unsaturated|-random], or challenge for all twelve")
+  const auto [command, options] =
+      add_command(app, "bench", "Time Sparseline beside the baselines, and check every answer",
+                  "bench --case 1024x120 --mnist train-images-idx3-ubyte.gz", run_bench);
+  command
+      ->add_option("--case", options->cases,
+                   "NEURONSxLAYERS[-shuffled|-unsaturated|-random], or challenge for all twelve")
       ->delimiter(',')
       ->capture_default_str();
   add_device_option(*command, options->device);
-  command->add_option("--threads", options->threads, "CPU threads; a list times each")->delimiter(',')->transform(count(1, kMostThreads));
+  command->add_option("--threads", options->threads, "CPU threads; a list times each")
+      ->delimiter(',')
+      ->transform(count(1, kMostThreads));
   command->add_option("--precision", options->precisions, "A list times each")
       ->delimiter(',')
       ->transform(one_of(precision_names()))
       ->type_name("NAME");
   command->add_flag("--merge-duplicates", options->merge, "Also time each precision with merging");
   add_portable_flag(*command, options->choices.portable);
-  command->add_option("--baselines", options->baselines, "all, none, or a list of graphblas, cusparse, cublas")
+  command
+      ->add_option("--baselines", options->baselines,
+                   "all, none, or a list of graphblas, cusparse, cublas")
       ->delimiter(',')
       ->transform(CLI::detail::to_lower)
       ->capture_default_str();
-  command->add_option("--mnist", options->mnist, "Rebuild the challenge's inputs from MNIST's training images")->type_name("FILE");
-  command->add_option("--expect", options->expect, "A folder of neuron{N}[-l{L}]-categories.tsv files")->check(CLI::ExistingDirectory);
-  command->add_option("--rows", options->rows, "Fewer or more inputs")->transform(count(1, kMaxRows));
+  command
+      ->add_option("--mnist", options->mnist,
+                   "Rebuild the challenge's inputs from MNIST's training images")
+      ->type_name("FILE");
+  command
+      ->add_option("--expect", options->expect, "A folder of neuron{N}[-l{L}]-categories.tsv files")
+      ->check(CLI::ExistingDirectory);
+  command->add_option("--rows", options->rows, "Fewer or more inputs")
+      ->transform(count(1, kMaxRows));
 }
 
 }  // namespace sparseline::cli

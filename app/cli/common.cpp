@@ -14,10 +14,11 @@ CLI::Validator count(std::int64_t least, std::int64_t most) {
             std::int64_t value = 0;
             const char* const end = text.data() + text.size();
             const auto [stop, error] = std::from_chars(text.data(), end, value);
-            static const std::map<std::string, int> shifts{{"", 0}, {"k", 10}, {"m", 20}, {"g", 30}};
+            static const std::map<std::string, int> shifts{
+                {"", 0}, {"k", 10}, {"m", 20}, {"g", 30}};
             const auto shift = shifts.find(CLI::detail::to_lower({stop, end}));
-            if (error != std::errc{} || shift == shifts.end() || value < 0 || value > most >> shift->second ||
-                value << shift->second < least) {
+            if (error != std::errc{} || shift == shifts.end() || value < 0 ||
+                value > most >> shift->second || value << shift->second < least) {
               return fmt::format("{} is not a whole number from {} to {}", text, least, most);
             }
             text = std::to_string(value << shift->second);
@@ -27,45 +28,58 @@ CLI::Validator count(std::int64_t least, std::int64_t most) {
 }
 
 const std::map<std::string, Device>& device_names() {
-  static const std::map<std::string, Device> names{
-      {"auto", Device::automatic}, {"cpu", Device::cpu}, {"cuda", Device::cuda}, {"reference", Device::reference}};
+  static const std::map<std::string, Device> names{{"auto", Device::automatic},
+                                                   {"cpu", Device::cpu},
+                                                   {"cuda", Device::cuda},
+                                                   {"reference", Device::reference}};
   return names;
 }
 
 const std::map<std::string, Precision>& precision_names() {
-  static const std::map<std::string, Precision> names{{"fp32", Precision::fp32}, {"fp16", Precision::fp16}};
+  static const std::map<std::string, Precision> names{{"fp32", Precision::fp32},
+                                                      {"fp16", Precision::fp16}};
   return names;
 }
 
 void add_read_options(CLI::App& command, ReadOptions& options) {
-  command.add_option("--layers", options.layers, "Use only the first layers")->transform(count(1, kMostLayers));
-  command.add_option("--bias", options.bias, "Every layer's bias (known for the challenge's sizes)");
-  command.add_option("--cap", options.cap, "The activation's upper end (32 for layer files; inf for none)");
-  command.add_option("--index-base", options.index_base, "The first index in files of triples: 0 or 1")
+  command.add_option("--layers", options.layers, "Use only the first layers")
+      ->transform(count(1, kMostLayers));
+  command.add_option("--bias", options.bias,
+                     "Every layer's bias (known for the challenge's sizes)");
+  command.add_option("--cap", options.cap,
+                     "The activation's upper end (32 for layer files; inf for none)");
+  command
+      .add_option("--index-base", options.index_base, "The first index in files of triples: 0 or 1")
       ->transform(count(0, 1))
       ->capture_default_str();
 }
 
 void add_device_option(CLI::App& command, Device& device) {
-  command.add_option("--device", device, "Where to compute")->transform(one_of(device_names()))->type_name("NAME");
+  command.add_option("--device", device, "Where to compute")
+      ->transform(one_of(device_names()))
+      ->type_name("NAME");
 }
 
 void add_portable_flag(CLI::App& command, bool& portable) {
-  command.add_flag("--portable", portable, "Use only what every GPU of compute capability 8.0 and up has");
+  command.add_flag("--portable", portable,
+                   "Use only what every GPU of compute capability 8.0 and up has");
 }
 
 void print_json(const Json& document) {
   fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
-void print_field(std::string_view label, std::string_view text) { fmt::print("{:<12}{}\n", label, text); }
+void print_field(std::string_view label, std::string_view text) {
+  fmt::print("{:<12}{}\n", label, text);
+}
 
 std::string with_unit(double value, std::string_view unit) {
   constexpr std::array kPrefixes{"f", "p", "n", "u", "m", "", "k", "M", "G", "T", "P"};
   constexpr int kNone = 5;
   if (value <= 0 || !std::isfinite(value)) return fmt::format("{} {}", value, unit);
   const int highest = unit == "s" ? 0 : kNone;
-  const int step = std::clamp(static_cast<int>(std::floor(std::log10(value / 0.9995) / 3)), -kNone, highest);
+  const int step =
+      std::clamp(static_cast<int>(std::floor(std::log10(value / 0.9995) / 3)), -kNone, highest);
   const double scaled = value / std::pow(1000, step);
   const int decimals = (scaled < 99.95 ? 1 : 0) + (scaled < 9.995 ? 1 : 0);
   return fmt::format("{:.{}f} {}{}", scaled, decimals, kPrefixes[kNone + step], unit);
@@ -75,18 +89,23 @@ std::string grouped(std::int64_t number) { return fmt::format("{}", fmt::group_d
 
 std::string describe(const Network& network) {
   const auto layers = network.layers();
-  std::string text = fmt::format("{} inputs, {} outputs, {} layer{}, {} edges", network.inputs(), network.outputs(),
-                                 layers.size(), layers.size() == 1 ? "" : "s", grouped(network.edges()));
+  std::string text = fmt::format("{} inputs, {} outputs, {} layer{}, {} edges", network.inputs(),
+                                 network.outputs(), layers.size(), layers.size() == 1 ? "" : "s",
+                                 grouped(network.edges()));
   const Layer& first = layers.front();
   const bool uniform = std::ranges::all_of(layers, [&](const Layer& layer) {
-    return layer.bias.size() <= 1 && layer.bias == first.bias && layer.clamp.high == first.clamp.high;
+    return layer.bias.size() <= 1 && layer.bias == first.bias &&
+           layer.clamp.high == first.clamp.high;
   });
   if (uniform) text += fmt::format(", bias {}, cap {}", bias_of(first, 0), first.clamp.high);
   return text;
 }
 
 Json network_fields(const Network& network) {
-  return {{"inputs", network.inputs()}, {"outputs", network.outputs()}, {"layers", network.layers().size()}, {"edges", network.edges()}};
+  return {{"inputs", network.inputs()},
+          {"outputs", network.outputs()},
+          {"layers", network.layers().size()},
+          {"edges", network.edges()}};
 }
 
 void print_written(const std::string& path, const Network& network, bool json) {
@@ -101,9 +120,13 @@ void print_written(const std::string& path, const Network& network, bool json) {
 
 void print_written(const std::string& path, const SparseMatrix& input, bool json) {
   if (json) {
-    print_json({{"rows", input.rows()}, {"columns", input.columns()}, {"nonzeros", input.nonzeros()}, {"path", path}});
+    print_json({{"rows", input.rows()},
+                {"columns", input.columns()},
+                {"nonzeros", input.nonzeros()},
+                {"path", path}});
   } else {
-    fmt::print("{}: {} rows, {} columns, {} non-zeros\n", path, grouped(input.rows()), input.columns(), grouped(input.nonzeros()));
+    fmt::print("{}: {} rows, {} columns, {} non-zeros\n", path, grouped(input.rows()),
+               input.columns(), grouped(input.nonzeros()));
   }
 }
 

@@ -21,8 +21,9 @@ void add_bench(CLI::App& app);
 
 /// Adds a command with --json, whose options live as long as it does.
 template <class Options>
-std::pair<CLI::App*, Options*> add_command(CLI::App& parent, const std::string& name, const std::string& purpose,
-                                           const std::string& example, void (*action)(const Options&)) {
+std::pair<CLI::App*, Options*> add_command(CLI::App& parent, const std::string& name,
+                                           const std::string& purpose, const std::string& example,
+                                           void (*action)(const Options&)) {
   const auto options = std::make_shared<Options>();
   CLI::App* const command = parent.add_subcommand(name, purpose);
   command->footer("Example:\n  sparseline " + example);

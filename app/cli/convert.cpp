@@ -23,7 +23,8 @@ void convert(const ConvertOptions& options) {
     return;
   }
   if (!options.neurons) {
-    fail("{}: a packed network's name ends in .safetensors; to convert an input, give --neurons", options.to);
+    fail("{}: a packed network's name ends in .safetensors; to convert an input, give --neurons",
+         options.to);
   }
   io::matrix_writer(options.to);
   const SparseMatrix input = read_input(options.from, *options.neurons, options.read);
@@ -34,12 +35,17 @@ void convert(const ConvertOptions& options) {
 }  // namespace
 
 void add_convert(CLI::App& app) {
-  const auto [command, options] = add_command(app, "convert", "Pack a network, or convert an input, so that it loads fast",
-                                              "convert neuron1024.tar.gz neuron1024.safetensors --layers 120", convert);
+  const auto [command, options] =
+      add_command(app, "convert", "Pack a network, or convert an input, so that it loads fast",
+                  "convert neuron1024.tar.gz neuron1024.safetensors --layers 120", convert);
   command->add_option("FROM", options->from, "A network or an input, as run takes it")->required();
-  command->add_option("TO", options->to, "A .safetensors file for a network; .npz, .npy, .mtx or .tsv for an input")->required();
+  command
+      ->add_option("TO", options->to,
+                   "A .safetensors file for a network; .npz, .npy, .mtx or .tsv for an input")
+      ->required();
   add_read_options(*command, options->read);
-  command->add_option("--neurons", options->neurons, "The width of an input")->transform(count(1, kMaxWidth));
+  command->add_option("--neurons", options->neurons, "The width of an input")
+      ->transform(count(1, kMaxWidth));
 }
 
 }  // namespace sparseline::cli

@@ -28,13 +28,15 @@ struct Outline {
 /// Planning is host code, so a machine with no GPU can still show what one would do.
 Outline outline_without_gpu(const Network& network, const InspectOptions& options) {
   const plan::gpu::Limits limits;
-  const plan::gpu::Target target{options.choices.portable ? limits.portable() : limits, options.choices,
-                                 options.engine.precision == Precision::fp16, options.engine.rows};
+  const plan::gpu::Target target{options.choices.portable ? limits.portable() : limits,
+                                 options.choices, options.engine.precision == Precision::fp16,
+                                 options.engine.rows};
   Outline outline{"an H100 (this machine has no GPU)", {}};
   plan::Planner planner(plan::gpu::kTilingRules);
   for (const auto layers : plan::ranges_of(network)) {
     const auto first = static_cast<int>(layers.data() - network.layers().data());
-    for (const auto& step : schedule(planner.plan(layers), first, target)) outline.steps.push_back(summarize(step, target.rows, target));
+    for (const auto& step : schedule(planner.plan(layers), first, target))
+      outline.steps.push_back(summarize(step, target.rows, target));
   }
   return outline;
 }
@@ -57,7 +59,8 @@ void print_steps(std::span<const plan::StepSummary> steps) {
       line.bytes += step->bytes;
       line.seconds += step->seconds;
     }
-    fmt::print("{:<12}{:>10}{:>11}  {}\n", fmt::format("{}-{}", line.first_layer + 1, line.first_layer + line.layers),
+    fmt::print("{:<12}{:>10}{:>11}  {}\n",
+               fmt::format("{}-{}", line.first_layer + 1, line.first_layer + line.layers),
                with_unit(line.bytes, "B"), with_unit(line.seconds, "s"), line.kernel);
   }
 }
@@ -69,15 +72,20 @@ void inspect(const InspectOptions& options) {
     print_field("network", describe(network));
     if (!options.plan) return;
     print_field("plan", fmt::format("for {}", outline.device));
-    print_field("predicted", fmt::format("for {} live rows in every layer", grouped(options.engine.rows)));
+    print_field("predicted",
+                fmt::format("for {} live rows in every layer", grouped(options.engine.rows)));
     print_steps(outline.steps);
     return;
   }
   Json report = network_fields(network);
-  if (options.plan) report["plan"] = {{"device_name", outline.device}, {"rows", options.engine.rows}};
+  if (options.plan)
+    report["plan"] = {{"device_name", outline.device}, {"rows", options.engine.rows}};
   for (const auto& [first_layer, layers, kernel, bytes, seconds] : outline.steps) {
-    report["plan"]["steps"].push_back({{"first_layer", first_layer + 1}, {"layers", layers}, {"kernel", kernel},
-                                       {"predicted_bytes", bytes}, {"predicted_seconds", seconds}});
+    report["plan"]["steps"].push_back({{"first_layer", first_layer + 1},
+                                       {"layers", layers},
+                                       {"kernel", kernel},
+                                       {"predicted_bytes", bytes},
+                                       {"predicted_seconds", seconds}});
   }
   print_json(report);
 }
@@ -85,12 +93,16 @@ void inspect(const InspectOptions& options) {
 }  // namespace
 
 void add_inspect(CLI::App& app) {
-  const auto [command, options] = add_command(app, "inspect", "Describe a network, and how it would be run",
-                                              "inspect neuron1024.tar.gz --plan --device cuda --rows 1900", inspect);
+  const auto [command, options] =
+      add_command(app, "inspect", "Describe a network, and how it would be run",
+                  "inspect neuron1024.tar.gz --plan --device cuda --rows 1900", inspect);
   command->add_option("NETWORK", options->network, "As run takes it")->required();
   add_read_options(*command, options->read);
-  command->add_flag("--plan", options->plan, "List the kernels chosen, with predicted bytes and time");
-  command->add_option("--rows", options->engine.rows, "The live rows to plan for")->transform(count(1, kMaxRows))->capture_default_str();
+  command->add_flag("--plan", options->plan,
+                    "List the kernels chosen, with predicted bytes and time");
+  command->add_option("--rows", options->engine.rows, "The live rows to plan for")
+      ->transform(count(1, kMaxRows))
+      ->capture_default_str();
   add_device_option(*command, options->engine.device);
   command->add_option("--precision", options->engine.precision, "The precision to plan for")
       ->transform(one_of(precision_names()))

@@ -36,7 +36,9 @@ int main(int count, char** arguments) {
   using namespace sparseline::cli;
   try {
     const int status = dispatch(count, arguments);
-    return std::fflush(stdout) == 0 ? status : report_error("standard output cannot be written", kSystemFailure);
+    return std::fflush(stdout) == 0
+               ? status
+               : report_error("standard output cannot be written", kSystemFailure);
   } catch (const sparseline::InputError& error) {
     return report_error(error.what(), kBadInput);
   } catch (const std::bad_alloc&) {

@@ -38,7 +38,8 @@ class RunFiles {
     if (!options.output) return;
     write_output_ = io::matrix_writer(*options.output);
     output_.emplace(*options.output);
-    if (categories_ && weakly_canonical(absolute(categories_->target())) == weakly_canonical(absolute(output_->target()))) {
+    if (categories_ && weakly_canonical(absolute(categories_->target())) ==
+                           weakly_canonical(absolute(output_->target()))) {
       fail("{}: is named by both --categories and --output", *options.output);
     }
   }
@@ -56,7 +57,8 @@ class RunFiles {
       const auto found = std::ranges::lower_bound(result.categories, row);
       if (found == result.categories.end() || *found != row) return;
       const std::int64_t first = (found - result.categories.begin()) * columns;
-      for (std::int32_t column = 0; column < columns; ++column) builder.add(column, result.values[first + column]);
+      for (std::int32_t column = 0; column < columns; ++column)
+        builder.add(column, result.values[first + column]);
     });
   }
 
@@ -68,15 +70,18 @@ class RunFiles {
 SparseMatrix read_rows(const RunOptions& options, const Network& network) {
   SparseMatrix input = read_input(options.input, network.inputs(), options.read);
   if (!options.rows) return input;
-  if (*options.rows > input.rows()) fail("{}: has {} rows, but {} were asked for", options.input, input.rows(), *options.rows);
+  if (*options.rows > input.rows())
+    fail("{}: has {} rows, but {} were asked for", options.input, input.rows(), *options.rows);
   return first_rows(input, *options.rows);
 }
 
-Json run_report(Runner& runner, const Network& network, std::int64_t rows, double load, double inference) {
+Json run_report(Runner& runner, const Network& network, std::int64_t rows, double load,
+                double inference) {
   const auto live = runner.live_rows();
   double live_edges = 0;
   for (std::size_t i = 0; i < live.size(); ++i) {
-    live_edges += static_cast<double>(live[i]) * static_cast<double>(network.layers()[i].weights.nonzeros());
+    live_edges +=
+        static_cast<double>(live[i]) * static_cast<double>(network.layers()[i].weights.nonzeros());
   }
   Json report{{"device", name_of(device_names(), runner.options().device)},
               {"device_name", runner.device_name()},
@@ -86,9 +91,14 @@ Json run_report(Runner& runner, const Network& network, std::int64_t rows, doubl
               {"edges", network.edges()},
               {"categories", nullptr},
               {"live_row_layers", std::reduce(live.begin(), live.end())},
-              {"edges_per_second", static_cast<double>(rows) * static_cast<double>(network.edges()) / inference},
+              {"edges_per_second",
+               static_cast<double>(rows) * static_cast<double>(network.edges()) / inference},
               {"live_flops_per_second", 2 * live_edges / inference},
-              {"seconds", {{"load", load}, {"plan", runner.plan_seconds()}, {"upload", runner.upload_seconds()}, {"inference", inference}}}};
+              {"seconds",
+               {{"load", load},
+                {"plan", runner.plan_seconds()},
+                {"upload", runner.upload_seconds()},
+                {"inference", inference}}}};
   if (runner.options().merge_duplicates) report["merged_rows"] = runner.merged_rows();
   return report;
 }
@@ -97,16 +107,22 @@ void print_run(const Json& report, const Network& network) {
   const auto text = [&](const char* key) { return report[key].get<std::string>(); };
   print_field("network", describe(network));
   print_field("input", grouped(report["rows"]) + " rows");
-  print_field("device", fmt::format("{} ({}), {}", text("device"), text("device_name"), text("precision")));
-  for (const auto& [stage, seconds] : report["seconds"].items()) print_field(stage, with_unit(seconds, "s"));
-  print_field("rate", fmt::format("{:.3e} edges/s (inputs x edges / inference)", report["edges_per_second"].get<double>()));
+  print_field("device",
+              fmt::format("{} ({}), {}", text("device"), text("device_name"), text("precision")));
+  for (const auto& [stage, seconds] : report["seconds"].items())
+    print_field(stage, with_unit(seconds, "s"));
+  print_field("rate", fmt::format("{:.3e} edges/s (inputs x edges / inference)",
+                                  report["edges_per_second"].get<double>()));
   print_field("live work", fmt::format("{} row-layers at {}", grouped(report["live_row_layers"]),
                                        with_unit(report["live_flops_per_second"], "FLOP/s")));
-  if (report.contains("merged_rows")) print_field("merged", grouped(report["merged_rows"]) + " rows, which the rates count as computed");
+  if (report.contains("merged_rows"))
+    print_field("merged",
+                grouped(report["merged_rows"]) + " rows, which the rates count as computed");
   print_field("categories", fmt::format("{}", report["categories"].get<std::int64_t>()));
   for (const char* verdict : {"expect", "check"}) {
     if (!report.contains(verdict)) continue;
-    print_field(verdict, fmt::format("{}: {}", report[verdict]["passed"] ? "PASS" : "FAIL", report[verdict]["detail"].get<std::string>()));
+    print_field(verdict, fmt::format("{}: {}", report[verdict]["passed"] ? "PASS" : "FAIL",
+                                     report[verdict]["detail"].get<std::string>()));
   }
 }
 
@@ -135,14 +151,20 @@ void run(const RunOptions& options) {
   if (options.expect) {
     const bench::Moved moved(result.categories, expected);
     passed = moved.count() == 0;
-    report["expect"] = {{"passed", passed}, {"moved", moved.count()},
-                        {"detail", passed ? "the row numbers are the expected ones" : moved.describe()}};
+    report["expect"] = {
+        {"passed", passed},
+        {"moved", moved.count()},
+        {"detail", passed ? "the row numbers are the expected ones" : moved.describe()}};
   }
   if (options.check) {
-    const auto [rows, differing] = bench::check_sample(network, input, result, *options.check, engine.precision);
+    const auto [rows, differing] =
+        bench::check_sample(network, input, result, *options.check, engine.precision);
     passed = passed && differing == 0;
-    report["check"] = {{"passed", differing == 0}, {"rows", rows}, {"differing", differing},
-                       {"detail", fmt::format("{} of {} sampled rows match the reference", rows - differing, rows)}};
+    report["check"] = {{"passed", differing == 0},
+                       {"rows", rows},
+                       {"differing", differing},
+                       {"detail", fmt::format("{} of {} sampled rows match the reference",
+                                              rows - differing, rows)}};
   }
   files.write(result, input.rows(), network.outputs());
   if (options.json) {
@@ -156,24 +178,42 @@ void run(const RunOptions& options) {
 }  // namespace
 
 void add_run(CLI::App& app) {
-  const auto [command, options] = add_command(
-      app, "run", "Run a network on an input",
-      "run neuron1024.tar.gz sparse-images-1024.tsv.gz --layers 120 --expect neuron1024-l120-categories.tsv", run);
-  command->add_option("NETWORK", options->network, "A folder or archive of layer files, or a packed network")->required();
-  command->add_option("INPUT", options->input, "A row per input: triples, Matrix Market, .npy or .npz")->required();
+  const auto [command, options] =
+      add_command(app, "run", "Run a network on an input",
+                  "run neuron1024.tar.gz sparse-images-1024.tsv.gz --layers 120 --expect "
+                  "neuron1024-l120-categories.tsv",
+                  run);
+  command
+      ->add_option("NETWORK", options->network,
+                   "A folder or archive of layer files, or a packed network")
+      ->required();
+  command
+      ->add_option("INPUT", options->input, "A row per input: triples, Matrix Market, .npy or .npz")
+      ->required();
   add_read_options(*command, options->read);
-  command->add_option("--rows", options->rows, "Use only the first rows")->transform(count(1, kMaxRows));
+  command->add_option("--rows", options->rows, "Use only the first rows")
+      ->transform(count(1, kMaxRows));
   add_device_option(*command, options->engine.device);
-  command->add_option("--threads", options->engine.threads, "CPU threads (default: all)")->transform(count(1, kMostThreads));
-  command->add_option("--precision", options->engine.precision, "fp16 needs a GPU, and may move categories")
+  command->add_option("--threads", options->engine.threads, "CPU threads (default: all)")
+      ->transform(count(1, kMostThreads));
+  command
+      ->add_option("--precision", options->engine.precision,
+                   "fp16 needs a GPU, and may move categories")
       ->transform(one_of(precision_names()))
       ->type_name("NAME");
-  command->add_flag("--merge-duplicates", options->engine.merge_duplicates, "Compute bit-identical rows once");
+  command->add_flag("--merge-duplicates", options->engine.merge_duplicates,
+                    "Compute bit-identical rows once");
   add_portable_flag(*command, options->choices.portable);
-  command->add_option("--expect", options->expect, "Compare the categories with these row numbers")->type_name("FILE");
-  command->add_option("--check", options->check, "Compare this many rows with the reference")->transform(count(1, kMaxRows));
-  command->add_option("--categories", options->categories, "Write the categories, from 1, one a line")->type_name("FILE");
-  command->add_option("--output", options->output, "Write the last layer as .tsv, .mtx, .npy or .npz")->type_name("FILE");
+  command->add_option("--expect", options->expect, "Compare the categories with these row numbers")
+      ->type_name("FILE");
+  command->add_option("--check", options->check, "Compare this many rows with the reference")
+      ->transform(count(1, kMaxRows));
+  command
+      ->add_option("--categories", options->categories, "Write the categories, from 1, one a line")
+      ->type_name("FILE");
+  command
+      ->add_option("--output", options->output, "Write the last layer as .tsv, .mtx, .npy or .npz")
+      ->type_name("FILE");
 }
 
 }  // namespace sparseline::cli

@@ -20,8 +20,8 @@ enum class Precision : std::uint8_t {
 struct EngineOptions {
   Device device = Device::automatic;
   Precision precision = Precision::fp32;
-  int threads = 0;                ///< 0 leaves the number to OpenMP.
-  std::int64_t rows = 1024;       ///< The usual rows per call. It affects speed, and limits nothing.
+  int threads = 0;           ///< 0 leaves the number to OpenMP.
+  std::int64_t rows = 1024;  ///< The usual rows per call. It affects speed, and limits nothing.
   bool merge_duplicates = false;  ///< Compute bit-identical rows once. The result is the same.
 };
 

@@ -75,7 +75,8 @@ std::unique_ptr<Backend> make_reference_backend();
 std::unique_ptr<Backend> make_cpu_backend();
 
 /// Throws SystemError with the cause if there is no GPU to use.
-std::unique_ptr<Backend> make_cuda_backend(const EngineOptions& options, const plan::gpu::Choices& choices);
+std::unique_ptr<Backend> make_cuda_backend(const EngineOptions& options,
+                                           const plan::gpu::Choices& choices);
 
 /// Why make_cuda_backend would fail, if it would.
 std::optional<std::string> why_no_cuda();

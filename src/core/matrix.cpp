@@ -32,10 +32,10 @@ bool check(const SparseMatrix& matrix) {
     for (std::int64_t row = begin; row < end; ++row) {
       const auto indices = matrix.indices(row);
       if (indices.empty()) continue;
-      const bool ascends = std::ranges::adjacent_find(indices, std::greater_equal{}) == indices.end();
-      const auto [least, most] = ascends
-                                     ? std::ranges::minmax({indices.front(), indices.back()})
-                                     : std::ranges::minmax(indices);
+      const bool ascends =
+          std::ranges::adjacent_find(indices, std::greater_equal{}) == indices.end();
+      const auto [least, most] = ascends ? std::ranges::minmax({indices.front(), indices.back()})
+                                         : std::ranges::minmax(indices);
       if (least < 0 || most >= matrix.columns()) {
         fail("column {} is outside a matrix of {} columns", least < 0 ? least : most,
              matrix.columns());
@@ -74,8 +74,8 @@ void canonicalize(Arrays& arrays) {
 SparseMatrix::SparseMatrix(std::int64_t columns, std::vector<std::int64_t> offsets,
                            std::vector<std::int32_t> indices, std::vector<float> values)
     : columns_(columns) {
-  const auto arrays = std::make_shared<Arrays>(
-      Arrays{std::move(offsets), std::move(indices), std::move(values)});
+  const auto arrays =
+      std::make_shared<Arrays>(Arrays{std::move(offsets), std::move(indices), std::move(values)});
   owner_ = arrays;
   offsets_ = arrays->offsets;
   indices_ = arrays->indices;

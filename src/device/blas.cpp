@@ -14,7 +14,8 @@ const SharedLibrary& openblas() {
 
 void blas_multiply(int m, int n, int k, const float* a, const float* b, float* c, int threads) {
   // CBLAS fixes this signature and these constants, so its header is not needed to build.
-  using Sgemm = void(int, int, int, int, int, int, float, const float*, int, const float*, int, float, float*, int);
+  using Sgemm = void(int, int, int, int, int, int, float, const float*, int, const float*, int,
+                     float, float*, int);
   constexpr int kRowMajor = 101;
   constexpr int kAsItIs = 111;
   static auto* const sgemm = openblas().find<Sgemm>("cblas_sgemm");

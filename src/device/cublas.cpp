@@ -23,7 +23,8 @@ const CublasApi& cublas() {
 }
 
 void check_cublas(cublasStatus_t status) {
-  if (status != CUBLAS_STATUS_SUCCESS) fail<SystemError>("cuBLAS failed: {}", cublas().describe(status));
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail<SystemError>("cuBLAS failed: {}", cublas().describe(status));
 }
 
 }  // namespace
@@ -34,12 +35,14 @@ Cublas::Cublas() {
   handle_.reset(handle, cublas().destroy);
 }
 
-void Cublas::multiply(int m, int n, int k, const float* a, const float* b, float* c, cudaStream_t stream) const {
+void Cublas::multiply(int m, int n, int k, const float* a, const float* b, float* c,
+                      cudaStream_t stream) const {
   const float one = 1;
   const float zero = 0;
   check_cublas(cublas().set_stream(handle_.get(), stream));
   // cuBLAS sees each matrix transposed, so the operands change places.
-  check_cublas(cublas().sgemm(handle_.get(), CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, &one, b, n, a, k, &zero, c, n));
+  check_cublas(cublas().sgemm(handle_.get(), CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, &one, b, n, a, k,
+                              &zero, c, n));
 }
 
 }  // namespace sparseline::device

@@ -14,7 +14,8 @@ class Cublas {
   Cublas();
 
   /// Enqueues c[m][n] = a[m][k] x b[k][n] in fp32, each matrix row after row.
-  void multiply(int m, int n, int k, const float* a, const float* b, float* c, cudaStream_t stream) const;
+  void multiply(int m, int n, int k, const float* a, const float* b, float* c,
+                cudaStream_t stream) const;
 
  private:
   std::shared_ptr<cublasContext> handle_;

@@ -19,8 +19,12 @@ std::optional<std::string> proc_entry(const char* file, std::string_view key) {
 
 std::string processor_name() { return proc_entry("/proc/cpuinfo", "model name").value_or("CPU"); }
 
-double processor_clock() { return 1e6 * std::stod(proc_entry("/proc/cpuinfo", "cpu MHz").value_or("3000")); }
+double processor_clock() {
+  return 1e6 * std::stod(proc_entry("/proc/cpuinfo", "cpu MHz").value_or("3000"));
+}
 
-double available_memory() { return 1024 * std::stod(proc_entry("/proc/meminfo", "MemAvailable").value_or("inf")); }
+double available_memory() {
+  return 1024 * std::stod(proc_entry("/proc/meminfo", "MemAvailable").value_or("inf"));
+}
 
 }  // namespace sparseline::device

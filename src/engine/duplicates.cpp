@@ -26,7 +26,8 @@ std::vector<RowPair> candidates(const std::vector<std::uint64_t>& hashes) {
 
 }  // namespace
 
-bool Duplicates::consider(Batch& batch, std::int64_t rows_before, std::int64_t row_layers, int layers_left) {
+bool Duplicates::consider(Batch& batch, std::int64_t rows_before, std::int64_t row_layers,
+                          int layers_left) {
   const auto rows = static_cast<double>(batch.size());
   if (rows < 2 || layers_left == 0) return false;
   // While most rows are dying, waiting is the cheaper way to be rid of them.
@@ -61,7 +62,8 @@ void Duplicates::add_followers(std::vector<std::int64_t>& rows, std::int64_t inp
 
 void Duplicates::spread(std::vector<std::int32_t>& by_row) const {
   // Latest first, because a twin may itself have been merged since.
-  std::for_each(merged_.rbegin(), merged_.rend(), [&](RowPair pair) { by_row[pair.row] = by_row[pair.twin]; });
+  std::for_each(merged_.rbegin(), merged_.rend(),
+                [&](RowPair pair) { by_row[pair.row] = by_row[pair.twin]; });
 }
 
 }  // namespace sparseline

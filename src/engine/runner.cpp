@@ -18,7 +18,8 @@ constexpr int kFirstLeg = 4;
 constexpr int kGrowth = 2;
 constexpr int kSettledGrowth = 8;
 
-std::unique_ptr<Backend> make_backend(const EngineOptions& options, const plan::gpu::Choices& choices) {
+std::unique_ptr<Backend> make_backend(const EngineOptions& options,
+                                      const plan::gpu::Choices& choices) {
   if (options.device == Device::cuda) return make_cuda_backend(options, choices);
   if (options.precision == Precision::fp16) fail("fp16 runs only on the device cuda");
   return options.device == Device::cpu ? make_cpu_backend() : make_reference_backend();
@@ -32,10 +33,12 @@ Device choose_device(const Network& network, const EngineOptions& options) {
   // Starting a GPU takes about as long as a core needs for this many products.
   constexpr double kStartUpProducts = 1e10;
   const double products = static_cast<double>(network.edges()) * static_cast<double>(options.rows);
-  return products > kStartUpProducts * thread_count() && !why_no_cuda() ? Device::cuda : Device::cpu;
+  return products > kStartUpProducts * thread_count() && !why_no_cuda() ? Device::cuda
+                                                                        : Device::cpu;
 }
 
-Runner::Runner(const Network& network, const EngineOptions& options, const plan::gpu::Choices& choices)
+Runner::Runner(const Network& network, const EngineOptions& options,
+               const plan::gpu::Choices& choices)
     : options_(options),
       layers_(static_cast<int>(network.layers().size())),
       first_droppable_(first_droppable(network)),
@@ -90,7 +93,8 @@ const std::vector<std::int64_t>& Runner::infer(int pause) {
     leg.seconds = measure::seconds([&] {
       leg.end_layer = batch_->advance(stop);
       row_layers += leg.rows * (leg.end_layer - done);
-      searching = options_.merge_duplicates && duplicates_.consider(*batch_, leg.rows, row_layers, layers_ - leg.end_layer);
+      searching = options_.merge_duplicates &&
+                  duplicates_.consider(*batch_, leg.rows, row_layers, layers_ - leg.end_layer);
     });
   }
   collect_categories();
@@ -112,20 +116,23 @@ void Runner::collect_categories() {
 
 Result Runner::result() {
   std::vector<std::int32_t> place_of(rows_, -1);
-  for (std::int32_t place = 0; place < std::ssize(places_); ++place) place_of[places_[place]] = place;
+  for (std::int32_t place = 0; place < std::ssize(places_); ++place)
+    place_of[places_[place]] = place;
   duplicates_.spread(place_of);
   const ThreadLimit limit(options_.threads);
   std::vector<float> by_place(batch_->size() * outputs_);
   if (!by_place.empty()) batch_->download(by_place);
   Result result{categories_, std::vector<float>(categories_.size() * outputs_)};
-  parallel_ranges(std::ssize(categories_), 1 + (1 << 16) / outputs_, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i) {
-      const auto row = std::span(result.values).subspan(i * outputs_, outputs_);
-      const std::int32_t place = place_of[categories_[i]];
-      if (place >= 0) std::copy_n(&by_place[place * outputs_], outputs_, row.begin());
-      apply_ending(ending_, row);
-    }
-  });
+  parallel_ranges(std::ssize(categories_), 1 + (1 << 16) / outputs_,
+                  [&](std::int64_t begin, std::int64_t end) {
+                    for (std::int64_t i = begin; i < end; ++i) {
+                      const auto row = std::span(result.values).subspan(i * outputs_, outputs_);
+                      const std::int32_t place = place_of[categories_[i]];
+                      if (place >= 0)
+                        std::copy_n(&by_place[place * outputs_], outputs_, row.begin());
+                      apply_ending(ending_, row);
+                    }
+                  });
   return result;
 }
 

@@ -23,7 +23,8 @@ struct Leg {
 class Runner {
  public:
   /// Plans the network and uploads it.
-  Runner(const Network& network, const EngineOptions& options, const plan::gpu::Choices& choices = {});
+  Runner(const Network& network, const EngineOptions& options,
+         const plan::gpu::Choices& choices = {});
 
   void upload(const SparseMatrix& input);
 

@@ -45,7 +45,8 @@ double threshold(int neurons) {
 std::vector<Complex> widen(std::string_view pixels, int top, int side, std::int64_t length) {
   const auto grey = [&](std::int64_t x, int y) {
     const std::int64_t image = x / kDigitSide;
-    return static_cast<unsigned char>(pixels[(image * kDigitSide + y) * kDigitSide + x % kDigitSide]);
+    return static_cast<unsigned char>(
+        pixels[(image * kDigitSide + y) * kDigitSide + x % kDigitSide]);
   };
   constexpr std::int64_t kSamples = std::int64_t{kChallengeRows} * kSmallestSide;
   std::vector<Complex> signal(kSamples);
@@ -82,7 +83,8 @@ struct Heightening {
     for (int y = 0; y < side; ++y) {
       wave[y] = scale * std::sin(kTurn * kDigitSide / 2 * y / side);
       for (int source = 0; source < kDigitSide; ++source) {
-        const double apart = static_cast<double>(y) / side - static_cast<double>(source) / kDigitSide;
+        const double apart =
+            static_cast<double>(y) / side - static_cast<double>(source) / kDigitSide;
         for (int k = -kDigitSide / 2; k < kDigitSide / 2; ++k) {
           real[source * side + y] += scale * std::cos(kTurn * k * apart);
         }
@@ -111,7 +113,8 @@ SparseMatrix challenge_images(std::string_view pixels, int neurons, std::int64_t
       for (std::int64_t pair = 0; pair < std::ssize(strip); ++pair) {
         const Complex two = strip[pair][image * side + x];
         const double* const upper = &taller.real[2 * pair * side];
-        for (int y = 0; y < side; ++y) real[y] += two.real() * upper[y] + two.imag() * upper[side + y];
+        for (int y = 0; y < side; ++y)
+          real[y] += two.real() * upper[y] + two.imag() * upper[side + y];
         alternating += two.real() - two.imag();
       }
       for (int y = 0; y < side; ++y) {

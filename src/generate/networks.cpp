@@ -55,7 +55,8 @@ std::vector<std::int32_t> topology(const RadixNet& spec, int layer, int stride,
   }
   std::vector<std::int32_t> indices(std::int64_t{spec.neurons} * kFanOut);
   for (int input = 0; input < spec.neurons; ++input) {
-    std::ranges::copy(fed[role[input] % classes], &indices[std::int64_t{input_number[input]} * kFanOut]);
+    std::ranges::copy(fed[role[input] % classes],
+                      &indices[std::int64_t{input_number[input]} * kFanOut]);
   }
   return indices;
 }
@@ -89,7 +90,8 @@ float radix_bias(int neurons) {
 
 Network radix_net(const RadixNet& spec) {
   if (spec.neurons < kFanOut || spec.neurons % kClassSize != 0 || spec.neurons > kMaxWidth) {
-    fail("a RadiX-Net needs a multiple of 16 neurons from 32 to {}, not {}", kMaxWidth, spec.neurons);
+    fail("a RadiX-Net needs a multiple of 16 neurons from 32 to {}, not {}", kMaxWidth,
+         spec.neurons);
   }
   const int steps = static_cast<int>(std::bit_width<unsigned>(spec.neurons / kClassSize)) - 1;
   std::vector<std::vector<std::int32_t>> block_roles(ceil_div(spec.layers, steps));
@@ -108,11 +110,12 @@ Network radix_net(const RadixNet& spec) {
     const auto arrays = std::make_shared<Arrays>(common);
     arrays->indices = topology(spec, layer, 1 << (layer % steps), block_roles[layer / steps]);
     if (spec.form != Form::challenge) {
-      arrays->values = std::make_shared<std::vector<float>>(draw_weights(spec, layer, arrays->indices));
+      arrays->values =
+          std::make_shared<std::vector<float>>(draw_weights(spec, layer, arrays->indices));
     }
-    layers[layer] = challenge_layer(
-        SparseMatrix::view(spec.neurons, *arrays->offsets, arrays->indices, *arrays->values, arrays),
-        bias);
+    layers[layer] = challenge_layer(SparseMatrix::view(spec.neurons, *arrays->offsets,
+                                                       arrays->indices, *arrays->values, arrays),
+                                    bias);
   });
   return Network(std::move(layers));
 }
@@ -126,7 +129,8 @@ SparseMatrix shuffle_input(const SparseMatrix& input, std::uint64_t seed) {
     // Sorting by way of a dense row is fastest at the challenge's density.
     std::vector<float> dense(input.columns());
     for (std::size_t i = 0; i < indices.size(); ++i) dense[number[indices[i]]] = values[i];
-    for (std::int32_t column = 0; column < input.columns(); ++column) builder.add(column, dense[column]);
+    for (std::int32_t column = 0; column < input.columns(); ++column)
+      builder.add(column, dense[column]);
   });
 }
 
@@ -134,9 +138,8 @@ SparseMatrix random_weights(int inputs, int outputs, double density, std::uint64
   const double reach = std::sqrt(6 / std::max(1.0, density * inputs));
   return build_rows(inputs, outputs, [&](std::int64_t row, RowBuilder& builder) {
     Random random(seed, Purpose::weights, row);
-    random.sample(outputs, density, [&](std::int32_t column) {
-      builder.add(column, random.between(-reach, reach));
-    });
+    random.sample(outputs, density,
+                  [&](std::int32_t column) { builder.add(column, random.between(-reach, reach)); });
   });
 }
 

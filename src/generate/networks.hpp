@@ -10,7 +10,8 @@ namespace sparseline::generate {
 enum class Form : std::uint8_t {
   challenge,    ///< Every weight is 1/16.
   shuffled,     ///< Weights from U(0.5, 1.5)/16, and the neurons of every layer renumbered.
-  unsaturated,  ///< Each output's positive weights sum to 1, with no bias: no row dies or saturates.
+  unsaturated,  ///< Each output's positive weights sum to 1, with no bias: no row dies or
+                ///< saturates.
 };
 
 struct RadixNet {

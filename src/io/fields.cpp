@@ -20,6 +20,12 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
+std::string_view unquoted(std::string_view field) {
+  field = trimmed(field);
+  const bool quoted = field.size() >= 2 && field.front() == '"' && field.back() == '"';
+  return quoted ? trimmed(field.substr(1, field.size() - 2)) : field;
+}
+
 template <class T>
 std::optional<T> parse_whole(std::string_view text) {
   if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
@@ -65,28 +71,26 @@ char find_separator(std::string_view line) {
 
 void split(std::string_view line, char separator, Fields& fields) {
   fields.clear();
+  const char* const end = line.data() + line.size();
   const auto ends_field = [separator](char c) {
     return separator == ' ' ? is_blank(c) : c == separator || c == '#';
   };
-  for (std::size_t at = 0; at < line.size();) {
-    while (at < line.size() && is_blank(line[at])) ++at;
-    if (at == line.size() || starts_comment(line[at])) break;
-    const std::size_t begin = at;
-    if (line[at] == '"') at = std::min(line.find('"', at + 1), line.size());
-    while (at < line.size() && !ends_field(line[at])) ++at;
-    std::string_view field = trimmed(line.substr(begin, at - begin));
-    if (field.size() >= 2 && field.front() == '"' && field.back() == '"') {
-      field = trimmed(field.substr(1, field.size() - 2));
-    }
-    fields.push_back(field);
-    if (at < line.size() && line[at] == separator) ++at;
+  for (const char* at = line.data();;) {
+    while (at != end && is_blank(*at)) ++at;
+    if (at == end || starts_comment(*at)) break;
+    const char* const begin = at;
+    if (*at == '"') at = std::find(at + 1, end, '"');
+    while (at != end && !ends_field(*at)) ++at;
+    std::string_view& field = fields.emplace_back(begin, at - begin);
+    if (separator != ' ' || *begin == '"') field = unquoted(field);
+    if (at != end && *at == separator) ++at;
   }
   while (!fields.empty() && fields.back().empty()) fields.pop_back();
 }
 
 bool looks_numeric(std::string_view field) { return parse_decimal_comma(field).has_value(); }
 
-double to_number(std::string_view field) {
+double parse_number(std::string_view field) {
   if (const auto value = parse_whole<double>(field)) return *value;
   if (field.empty()) fail("a field is empty");
   const auto value = parse_decimal_comma(field);
@@ -98,9 +102,9 @@ double to_number(std::string_view field) {
   return *value;
 }
 
-std::int64_t to_integer(std::string_view field) {
+std::int64_t parse_integer(std::string_view field) {
   if (const auto value = parse_whole<std::int64_t>(field)) return *value;
-  const double value = to_number(field);
+  const double value = parse_number(field);
   if (value != std::floor(value)) fail("{} is not a whole number", shown(field));
   if (std::abs(value) > 0x1p53) fail("{} is too large", shown(field));
   // A spreadsheet in some countries writes 1000 as 1.000.

@@ -54,7 +54,8 @@ class Collection {
     if (files_.empty()) fail("{}: holds no layer files named like n1024-l1.tsv", path_);
     int expected = 1;
     for (const auto& [number, file] : files_) {
-      if (number != expected) fail("{}: layer {} is missing, before layer {}", path_, expected, number);
+      if (number != expected)
+        fail("{}: layer {} is missing, before layer {}", path_, expected, number);
       ++expected;
     }
     if (options_.layers && !has_all_asked_for()) {
@@ -65,7 +66,8 @@ class Collection {
   [[nodiscard]] std::vector<Layer> layers() const {
     std::vector<Layer> layers;
     for (const auto& [number, file] : files_) {
-      const bool as_named = file.weights.rows() == file.neurons && file.weights.columns() == file.neurons;
+      const bool as_named =
+          file.weights.rows() == file.neurons && file.weights.columns() == file.neurons;
       layers.push_back(challenge_layer(file.weights, bias(as_named ? file.neurons : 0)));
     }
     return layers;
@@ -91,7 +93,8 @@ void read_folder(const fs::path& folder, Collection& collection) {
   std::ranges::sort(paths);
   std::vector<LayerFile*> files;
   for (const fs::path& path : paths) {
-    if (LayerFile* file = collection.add(path.filename().string(), path.string())) files.push_back(file);
+    if (LayerFile* file = collection.add(path.filename().string(), path.string()))
+      files.push_back(file);
   }
   collection.check_numbers();
   parallel_for(std::ssize(files), [&](std::int64_t i) {

@@ -30,7 +30,8 @@ const Table::TextLine* find_banner(const Table& table) {
 
 Header parse_banner(std::string_view line) {
   std::string text = lower_case(line);
-  std::ranges::replace_if(text, [](char c) { return c == '%' || c == ',' || c == ';' || c == '"'; }, ' ');
+  std::ranges::replace_if(
+      text, [](char c) { return c == '%' || c == ',' || c == ';' || c == '"'; }, ' ');
   Fields words;
   split(text, ' ', words);
   if (words.size() < 5) fail("the banner must name the object, format, field and symmetry");

@@ -86,7 +86,8 @@ template <class T>
 std::vector<T> read_npy_values(Reader& reader, const NpyHeader& header) {
   std::int64_t count = 1;
   for (const std::int64_t size : header.shape) {
-    if (__builtin_mul_overflow(count, size, &count)) fail("{}: the array is too large", reader.name());
+    if (__builtin_mul_overflow(count, size, &count))
+      fail("{}: the array is too large", reader.name());
   }
   const std::string& type = header.type;
   if constexpr (std::is_floating_point_v<T>) {
@@ -121,7 +122,8 @@ SparseMatrix read_npy(Reader& reader) {
   const auto values = read_npy_values<float>(reader, header);
   return build_rows(rows, columns, [&](std::int64_t row, RowBuilder& builder) {
     for (std::int32_t column = 0; column < columns; ++column) {
-      builder.add(column, values[header.column_major ? column * rows + row : row * columns + column]);
+      builder.add(column,
+                  values[header.column_major ? column * rows + row : row * columns + column]);
     }
   });
 }

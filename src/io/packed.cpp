@@ -30,7 +30,8 @@ constexpr const char* kFormat = "sparseline-network";
 constexpr const char* kVersion = "1";
 
 template <class T>
-constexpr const char* kTypeName = std::is_floating_point_v<T> ? "F32" : (sizeof(T) == 8 ? "I64" : "I32");
+constexpr const char* kTypeName =
+    std::is_floating_point_v<T> ? "F32" : (sizeof(T) == 8 ? "I64" : "I32");
 
 /// XXH3 of each array in turn, seeded with the hash so far.
 template <class... Spans>
@@ -96,9 +97,11 @@ Network read_contents(Safetensors file, std::optional<int> wanted) {
     const auto count = static_cast<int>(all.size());
     if (wanted > count) fail("has {} layers, but {} were asked for", count, wanted.value_or(0));
     std::vector<Layer> layers(wanted.value_or(count));
-    parallel_for(std::ssize(layers), [&](std::int64_t i) { layers[i] = read_layer(file, i, all.at(i)); });
+    parallel_for(std::ssize(layers),
+                 [&](std::int64_t i) { layers[i] = read_layer(file, i, all.at(i)); });
     const bool whole = std::ssize(layers) == count;
-    return Network(std::move(layers), whole ? description.at("ending").get<Ending>() : Ending::none);
+    return Network(std::move(layers),
+                   whole ? description.at("ending").get<Ending>() : Ending::none);
   } catch (const json::exception&) {
     fail("the description of the layers is damaged");
   }

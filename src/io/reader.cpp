@@ -19,7 +19,8 @@ constexpr std::size_t kBlockBytes = std::size_t{1} << 18U;
 
 Reader::Reader(const std::filesystem::path& path)
     : path_(path.string()), archive_(archive_read_new(), archive_read_free) {
-  if (access(path.c_str(), R_OK) != 0) fail("{}: {}", path_, std::generic_category().message(errno));
+  if (access(path.c_str(), R_OK) != 0)
+    fail("{}: {}", path_, std::generic_category().message(errno));
   if (std::filesystem::is_directory(path)) fail("{}: is a folder, but a file is needed", path_);
   archive* const handle = archive_.get();
   archive_read_support_filter_gzip(handle);

@@ -81,7 +81,8 @@ void write_safetensors(OutputFile& file, const Safetensors& contents) {
   // The format allows no padding between tensors, so the widest elements go first.
   std::vector<const std::pair<const std::string, Tensor>*> order;
   for (const auto& named : contents.tensors) order.push_back(&named);
-  std::ranges::stable_partition(order, [](auto* named) { return named->second.type.ends_with("64"); });
+  std::ranges::stable_partition(order,
+                                [](auto* named) { return named->second.type.ends_with("64"); });
   json header{{"__metadata__", contents.metadata}};
   std::size_t offset = 0;
   for (const auto* named : order) {

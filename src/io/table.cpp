@@ -16,9 +16,8 @@ constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 /// not skipped as a title.
 bool is_data(const Fields& fields) {
   const auto numbers = std::ranges::count_if(fields, looks_numeric);
-  return numbers > 0 &&
-         (2 * numbers > std::ssize(fields) ||
-          (2 * numbers == std::ssize(fields) && looks_numeric(fields.front())));
+  return numbers > 0 && (2 * numbers > std::ssize(fields) ||
+                         (2 * numbers == std::ssize(fields) && looks_numeric(fields.front())));
 }
 
 /// Makes every line end with one line feed. A carriage return before one becomes padding.
@@ -107,7 +106,9 @@ bool Table::refill() {
     fail_at(lines_read_ + 1 + std::ranges::count(std::string_view(text).substr(0, at), '\n'),
             "this is not UTF-8 text (it holds zero bytes, as UTF-16 and binary files do)");
   }
-  const std::int64_t lines = std::ranges::count(text, '\n');
+  // A count in 32 bits vectorizes well, and this is done while the other threads wait.
+  std::int32_t lines = 0;
+  for (const char c : text) lines += c == '\n' ? 1 : 0;
   current_ = {.text = std::move(text), .line = lines_read_, .lines = lines + 1};
   lines_read_ += lines;
   return true;

@@ -24,7 +24,8 @@ std::optional<Columns> named_columns(const std::vector<std::string>& header) {
     return at == header.end() ? std::nullopt : std::optional<std::size_t>(at - header.begin());
   };
   const auto row = find({"row", "rows", "i", "from", "source", "src", "in", "input"});
-  const auto column = find({"column", "columns", "col", "j", "to", "target", "dst", "out", "output"});
+  const auto column =
+      find({"column", "columns", "col", "j", "to", "target", "dst", "out", "output"});
   if (!row || !column) return std::nullopt;
   return Columns{*row, *column, find({"value", "values", "val", "v", "weight", "w", "data"})};
 }
@@ -44,13 +45,16 @@ Columns find_columns(const Table& table) {
   return {.value = width == 3 ? std::optional<std::size_t>(2) : std::nullopt};
 }
 
+[[noreturn]] void fail_index(std::int64_t index, std::string_view what, std::int64_t count,
+                             int base, std::string_view hint) {
+  fail("{} {} is outside {} to {}{}", what, index, base, base + count - 1, hint);
+}
+
 }  // namespace
 
 std::int32_t to_index(std::string_view field, std::string_view what, std::int64_t count, int base) {
   const std::int64_t index = to_integer(field);
-  if (index < base || index >= base + count) {
-    fail("{} {} is outside {} to {}", what, index, base, base + count - 1);
-  }
+  if (index < base || index >= base + count) fail_index(index, what, count, base, "");
   return static_cast<std::int32_t>(index - base);
 }
 
@@ -65,12 +69,11 @@ float to_value(std::string_view field, bool allow_nan) {
 SparseMatrix read_triples(Table& table, const MatrixHints& hints) {
   const Columns at = find_columns(table);
   const auto index = [&](std::string_view field, std::string_view what, std::int64_t count) {
-    try {
-      return to_index(field, what, count, hints.index_base);
-    } catch (const InputError& error) {
-      if (to_integer(field) != 0) throw;
-      fail("{}; if the file counts from 0, pass --index-base 0", error.what());
-    }
+    const std::int64_t number = to_integer(field);
+    const int base = hints.index_base;
+    if (number >= base && number < base + count) return static_cast<std::int32_t>(number - base);
+    fail_index(number, what, count, base,
+               number == 0 && base == 1 ? "; if the file counts from 0, pass --index-base 0" : "");
   };
   auto pieces = table.read_rows<Entry>([&](const Fields& fields, std::vector<Entry>& entries) {
     if (fields.size() != table.width()) {

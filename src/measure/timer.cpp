@@ -10,10 +10,12 @@ Timing summarize(std::vector<double> samples) {
   const auto quantile = [&](double share) {
     const double at = share * static_cast<double>(samples.size() - 1);
     const auto below = static_cast<std::size_t>(at);
-    return std::lerp(samples[below], samples[std::min(below + 1, samples.size() - 1)], at - std::floor(at));
+    return std::lerp(samples[below], samples[std::min(below + 1, samples.size() - 1)],
+                     at - std::floor(at));
   };
   const double median = quantile(0.5);
-  return {median, median > 0 ? (quantile(0.75) - quantile(0.25)) / median : 0, static_cast<int>(samples.size())};
+  return {median, median > 0 ? (quantile(0.75) - quantile(0.25)) / median : 0,
+          static_cast<int>(samples.size())};
 }
 
 Timing repeat(const std::function<double()>& sample, const Budget& budget) {

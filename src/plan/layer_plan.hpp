@@ -44,7 +44,9 @@ struct LayerPlan {
   std::vector<float> bias;  ///< Per output slot.
   Activation activation{};
 
-  [[nodiscard]] std::int32_t tiles() const { return static_cast<std::int32_t>(tile_start.size()) - 1; }
+  [[nodiscard]] std::int32_t tiles() const {
+    return static_cast<std::int32_t>(tile_start.size()) - 1;
+  }
   [[nodiscard]] std::int32_t first_loose() const { return tiles() * kTile; }
   [[nodiscard]] bool all_tiled() const { return loose.rows() == 0; }
   [[nodiscard]] std::span<const Panel> panels_of(std::int32_t tile) const {

@@ -65,7 +65,9 @@ Numbering number_inputs(const LayerPlan& first, std::int64_t neurons) {
 
 /// The cheaper rule is used wherever the two agree, as under ReLU with no bias above zero.
 bool always_adds_bias(const Layer& layer) {
-  const auto clamped = [&](float value) { return std::clamp(value, layer.clamp.low, layer.clamp.high); };
+  const auto clamped = [&](float value) {
+    return std::clamp(value, layer.clamp.low, layer.clamp.high);
+  };
   return layer.bias_rule == BiasRule::always ||
          std::ranges::all_of(layer.bias, [&](float bias) { return clamped(bias) == clamped(0); });
 }
@@ -79,7 +81,8 @@ LayerPlan plan_alone(const Layer& layer, const TilingRules& rules, Numbering& ou
   plan.outputs = outputs.slots;
   plan.edges = by_output.nonzeros();
   fill_blocks(by_output, tiling, plan);
-  plan.loose = select_rows(by_output, std::vector<std::int64_t>(tiling.loose.begin(), tiling.loose.end()));
+  plan.loose =
+      select_rows(by_output, std::vector<std::int64_t>(tiling.loose.begin(), tiling.loose.end()));
   plan.bias.resize(outputs.slots);
   for (std::int64_t output = 0; output < by_output.rows(); ++output) {
     plan.bias[outputs.slot_of[output]] = bias_of(layer, output);
@@ -94,13 +97,14 @@ void link(LayerPlan& plan, const Numbering& inputs) {
     for (std::int32_t& input : panel) input = inputs.slot_of[input];
   }
   const SparseMatrix loose = plan.loose;
-  plan.loose = build_rows(plan.outputs - plan.first_loose(), inputs.slots, [&](std::int64_t row, RowBuilder& builder) {
-    if (row >= loose.rows()) return;
-    const auto indices = loose.indices(row);
-    for (std::size_t i = 0; i < indices.size(); ++i) {
-      builder.add(inputs.slot_of[indices[i]], loose.values(row)[i]);
-    }
-  });
+  plan.loose = build_rows(plan.outputs - plan.first_loose(), inputs.slots,
+                          [&](std::int64_t row, RowBuilder& builder) {
+                            if (row >= loose.rows()) return;
+                            const auto indices = loose.indices(row);
+                            for (std::size_t i = 0; i < indices.size(); ++i) {
+                              builder.add(inputs.slot_of[indices[i]], loose.values(row)[i]);
+                            }
+                          });
 }
 
 }  // namespace
@@ -124,7 +128,8 @@ std::vector<LayerPlan> Planner::plan(std::span<const Layer> layers) {
   parallel_for(std::ssize(layers), [&](std::int64_t i) {
     plans[i] = plan_alone(layers[i], rules_, boundaries[i + 1]);
   });
-  if (inputs_.slots == 0) outputs_ = inputs_ = number_inputs(plans.front(), layers.front().weights.rows());
+  if (inputs_.slots == 0)
+    outputs_ = inputs_ = number_inputs(plans.front(), layers.front().weights.rows());
   boundaries.front() = std::move(outputs_);
   parallel_for(std::ssize(layers), [&](std::int64_t i) { link(plans[i], boundaries[i]); });
   outputs_ = std::move(boundaries.back());

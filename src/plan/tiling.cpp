@@ -27,7 +27,8 @@ std::vector<Neurons> group_by_inputs(const SparseMatrix& by_output) {
   return groups;
 }
 
-void cut_groups_into_tiles(const SparseMatrix& by_output, const TilingRules& rules, Tiling& tiling) {
+void cut_groups_into_tiles(const SparseMatrix& by_output, const TilingRules& rules,
+                           Tiling& tiling) {
   for (const Neurons& group : group_by_inputs(by_output)) {
     const std::int64_t fan_in = std::ssize(by_output.indices(group.front()));
     for (std::span rest(group); !rest.empty();) {
@@ -99,7 +100,8 @@ void chain_tiles(Tiling& tiling) {
         std::iter_swap(panels.begin(), std::ranges::find(panels, chained.back().panels.back()));
       }
       const auto others_end = panels.rend() - (panels.size() > 1 ? 1 : 0);
-      if (const auto link = std::find_if(panels.rbegin(), others_end, has_free_user); link != others_end) {
+      if (const auto link = std::find_if(panels.rbegin(), others_end, has_free_user);
+          link != others_end) {
         std::iter_swap(link, panels.rbegin());
         next = users[panels.back()].back();
       }

@@ -17,7 +17,11 @@ class Command:
 
     def __call__(self, *arguments, status=0):
         done = subprocess.run(
-            [self.program, *map(str, arguments)], cwd=self.folder, capture_output=True, text=True, check=False
+            [self.program, *map(str, arguments)],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         assert status is None or done.returncode == status, done.stdout + done.stderr
         return done

@@ -13,8 +13,17 @@ TINY_OUTPUT = [[7, 10], [0, 0], [3, 4]]
 
 def test_reports_the_run(sparseline, tiny, device):
     report = sparseline.json("run", *tiny, "--device", device)
-    counts = {key: report[key] for key in ("device", "precision", "rows", "layers", "edges", "categories")}
-    assert counts == {"device": device, "precision": "fp32", "rows": 3, "layers": 1, "edges": 4, "categories": 2}
+    counts = {
+        key: report[key] for key in ("device", "precision", "rows", "layers", "edges", "categories")
+    }
+    assert counts == {
+        "device": device,
+        "precision": "fp32",
+        "rows": 3,
+        "layers": 1,
+        "edges": 4,
+        "categories": 2,
+    }
     assert report["live_row_layers"] == 3
     assert list(report["seconds"]) == ["load", "plan", "upload", "inference"]
     assert report["edges_per_second"] == pytest.approx(12 / report["seconds"]["inference"])
@@ -43,7 +52,9 @@ def test_numpy_and_scipy_read_the_outputs(sparseline, tiny, tmp_path):
 def test_reads_what_numpy_and_scipy_write(sparseline, tiny, tmp_path, dtype):
     rows = np.array([[1, 2], [0, 0], [0, 1]], dtype)
     for form in ("csr", "csc", "coo"):
-        scipy.sparse.save_npz(tmp_path / f"in-{form}.npz", scipy.sparse.csr_matrix(rows).asformat(form), form != "csr")
+        scipy.sparse.save_npz(
+            tmp_path / f"in-{form}.npz", scipy.sparse.csr_matrix(rows).asformat(form), form != "csr"
+        )
     np.save(tmp_path / "in-c.npy", rows)
     np.save(tmp_path / "in-f.npy", np.asfortranarray(rows))
     scipy.io.mmwrite(tmp_path / "in-array.mtx", rows.astype(float))
@@ -57,12 +68,17 @@ def test_refuses_arrays_that_are_no_input(sparseline, tiny, tmp_path):
     np.savez(tmp_path / "dense.npz", np.ones((2, 2)))
     np.save(tmp_path / "cut.npy", np.ones((9, 2)))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "cut.npy").read_bytes()[:-3])
-    for name, cause in [("objects.npy", "not supported"), ("dense.npz", "save_npz"), ("cut.npy", "cut off")]:
+    for name, cause in [
+        ("objects.npy", "not supported"),
+        ("dense.npz", "save_npz"),
+        ("cut.npy", "cut off"),
+    ]:
         assert cause in sparseline.error("run", "net", name, *tiny[2:])
 
 
 @pytest.mark.parametrize(
-    ("archive", "codec"), [("gztar", gzip), ("xztar", lzma), ("bztar", bz2), ("zip", gzip), ("tar", lzma)]
+    ("archive", "codec"),
+    [("gztar", gzip), ("xztar", lzma), ("bztar", bz2), ("zip", gzip), ("tar", lzma)],
 )
 def test_reads_files_as_downloaded(sparseline, tiny, tmp_path, archive, codec):
     network = shutil.make_archive(tmp_path / "réseau 1", archive, tmp_path, "net")
@@ -76,13 +92,17 @@ def test_a_cut_off_download_is_an_error(sparseline, tiny, tmp_path, codec):
     whole = codec.compress("".join(f"{row}\t1\t1\n" for row in range(1, 50000)).encode())
     for kept in (len(whole) // 2, len(whole) - 3):
         (tmp_path / "cut").write_bytes(whole[:kept])
-        assert "cut: the file is damaged or cut off" in sparseline.error("run", "net", "cut", *tiny[2:])
+        assert "cut: the file is damaged or cut off" in sparseline.error(
+            "run", "net", "cut", *tiny[2:]
+        )
 
 
 def test_bad_input_leaves_no_output(sparseline, tiny, tmp_path):
     (tmp_path / "in.tsv").write_text("1 1 1\n1 2 1\n1 x 2\n")
     before = set(tmp_path.iterdir())
-    message = sparseline.error("run", *tiny, "--output", "out.tsv", "--categories", "found.tsv", "--json")
+    message = sparseline.error(
+        "run", *tiny, "--output", "out.tsv", "--categories", "found.tsv", "--json"
+    )
     assert message == 'sparseline: in.tsv:3: "x" is not a number\n'
     assert set(tmp_path.iterdir()) == before
 

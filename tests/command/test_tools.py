@@ -9,7 +9,9 @@ import pytest
 @pytest.mark.parametrize("form", ["challenge", "shuffled", "unsaturated"])
 def test_generated_files_run_as_numpy_computes_them(sparseline, tmp_path, device, form):
     sparseline("generate", "network", "made", "--neurons", 96, "--layers", 5, "--form", form)
-    sparseline("generate", "network", "made.safetensors", "--neurons", 96, "--layers", 5, "--form", form)
+    sparseline(
+        "generate", "network", "made.safetensors", "--neurons", 96, "--layers", 5, "--form", form
+    )
     sparseline("generate", "input", "in.npy", "--neurons", 96, "--rows", 200, "--form", form)
     bias = 0 if form == "unsaturated" else -0.21
     rows = np.load(tmp_path / "in.npy").astype(float)
@@ -20,7 +22,18 @@ def test_generated_files_run_as_numpy_computes_them(sparseline, tmp_path, device
         rows = np.clip(rows @ weights + bias, 0, 32)
     assert rows.any()
     for network in (["made", "--bias", bias], ["made.safetensors"]):
-        report = sparseline.json("run", network[0], "in.npy", *network[1:], "--device", device, "--output", "out.npy", "--check", 20)
+        report = sparseline.json(
+            "run",
+            network[0],
+            "in.npy",
+            *network[1:],
+            "--device",
+            device,
+            "--output",
+            "out.npy",
+            "--check",
+            20,
+        )
         assert report["check"]["passed"]
         np.testing.assert_allclose(np.load(tmp_path / "out.npy"), rows, atol=1e-4)
 
@@ -32,7 +45,9 @@ def test_generate_overwrites_no_folder(sparseline, tiny, tmp_path):
 
 
 def test_a_random_network_has_the_density_asked_for(sparseline):
-    made = sparseline.json("generate", "network", "r", "--neurons", 200, "--layers", 3, "--density", 0.1)
+    made = sparseline.json(
+        "generate", "network", "r", "--neurons", 200, "--layers", 3, "--density", 0.1
+    )
     assert made["edges"] == pytest.approx(12000, rel=0.05)
     assert sparseline.json("inspect", "r", "--bias", 0)["edges"] == made["edges"]
 
@@ -45,28 +60,41 @@ def test_converted_files_give_the_same_output(sparseline, tiny, tmp_path):
 
 
 def test_a_packed_network_of_version_1_opens(sparseline, tiny, tmp_path):
-    sparseline("run", Path(__file__).with_name("version-1.safetensors"), tiny[1], "--output", "out.npy")
+    sparseline(
+        "run", Path(__file__).with_name("version-1.safetensors"), tiny[1], "--output", "out.npy"
+    )
     assert np.load(tmp_path / "out.npy").tolist() == [[6, 8], [0, 0], [2, 3]]
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 def test_a_plan_covers_every_layer_once(sparseline, target):
     sparseline("generate", "network", "n.safetensors", "--neurons", 2048, "--layers", 10)
-    steps = sparseline.json("inspect", "n.safetensors", "--plan", "--device", target)["plan"]["steps"]
+    steps = sparseline.json("inspect", "n.safetensors", "--plan", "--device", target)["plan"][
+        "steps"
+    ]
     covered = [step["first_layer"] + i for step in steps for i in range(step["layers"])]
     assert covered == list(range(1, 11))
     assert all(step["predicted_bytes"] > 0 and step["predicted_seconds"] > 0 for step in steps)
-    assert steps[0]["kernel"] in sparseline("inspect", "n.safetensors", "--plan", "--device", target).stdout
+    assert (
+        steps[0]["kernel"]
+        in sparseline("inspect", "n.safetensors", "--plan", "--device", target).stdout
+    )
 
 
 def test_bench_checks_every_engine(sparseline, device):
     cases = ["64x34", "64x34-shuffled", "64x34-unsaturated", "64x3-random"]
-    report = sparseline.json("bench", "--case", ",".join(cases), "--rows", 300, "--device", device, "--merge-duplicates")
+    report = sparseline.json(
+        "bench", "--case", ",".join(cases), "--rows", 300, "--device", device, "--merge-duplicates"
+    )
     assert [case["case"] for case in report["cases"]] == cases
     baselines = ["graphblas"] if device == "cpu" else ["cusparse", "cublas"]
     for case in report["cases"]:
         assert case["inputs"] == "synthetic"
-        assert [engine["name"] for engine in case["engines"]] == ["sparseline", "sparseline merged", *baselines]
+        assert [engine["name"] for engine in case["engines"]] == [
+            "sparseline",
+            "sparseline merged",
+            *baselines,
+        ]
         for engine in case["engines"]:
             if "skipped" not in engine:
                 assert engine["right"]
@@ -76,4 +104,6 @@ def test_bench_checks_every_engine(sparseline, device):
 
 def test_bench_refuses_unknown_names(sparseline):
     assert "is not a case" in sparseline.error("bench", "--case", "1024")
-    assert "cublas is not one of" in sparseline.error("bench", "--device", "cpu", "--baselines", "cublas")
+    assert "cublas is not one of" in sparseline.error(
+        "bench", "--device", "cpu", "--baselines", "cublas"
+    )

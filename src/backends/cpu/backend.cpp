@@ -12,7 +12,8 @@ class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::string device_name() const override {
     const int threads = thread_count();
-    return fmt::format("{}, {}, {} thread{}", device::processor_name(), model_.kernels.name, threads, threads == 1 ? "" : "s");
+    return fmt::format("{}, {}, {} thread{}", device::processor_name(), model_.kernels.name,
+                       threads, threads == 1 ? "" : "s");
   }
 
   void plan(std::span<const Layer> layers) override {
@@ -32,9 +33,11 @@ class CpuBackend final : public Backend {
       const auto loose = static_cast<double>(layer.loose.nonzeros());
       const char* family = layer.tiles() > 0 ? "tiles and loose outputs" : "loose outputs";
       if (layer.all_tiled()) family = "tiles";
-      steps.push_back({static_cast<int>(steps.size()), 1, fmt::format("{}, {} rows a block, FMA", family, block_rows),
-                       4 * (static_cast<double>(rows * (layer.inputs + layer.outputs)) + tiled + 2 * loose),
-                       rounds * (kClocksPerTiledWeight * tiled + kClocksPerLooseEdge * loose) / clock});
+      steps.push_back(
+          {static_cast<int>(steps.size()), 1,
+           fmt::format("{}, {} rows a block, FMA", family, block_rows),
+           4 * (static_cast<double>(rows * (layer.inputs + layer.outputs)) + tiled + 2 * loose),
+           rounds * (kClocksPerTiledWeight * tiled + kClocksPerLooseEdge * loose) / clock});
     }
     return steps;
   }

@@ -18,13 +18,16 @@ constexpr std::int64_t kChunkBytes = std::int64_t{2} << 20U;
 constexpr std::int64_t kChunkRows = 128;
 
 std::int64_t widest(const Model& model) {
-  return std::max(model.layers.front().inputs, std::ranges::max_element(model.layers, {}, &plan::LayerPlan::outputs)->outputs);
+  return std::max(model.layers.front().inputs,
+                  std::ranges::max_element(model.layers, {}, &plan::LayerPlan::outputs)->outputs);
 }
 
 class CpuBatch final : public Batch {
  public:
   CpuBatch(const Model& model, int first_droppable)
-      : model_(model), first_droppable_(first_droppable), width_(model.kernels.block_rows),
+      : model_(model),
+        first_droppable_(first_droppable),
+        width_(model.kernels.block_rows),
         pool_(model.kernels.block_rows, widest(model)) {}
 
   void upload(const SparseMatrix& input) override { input_ = input; }
@@ -47,7 +50,9 @@ class CpuBatch final : public Batch {
 
   [[nodiscard]] std::int64_t size() const override { return size_; }
 
-  std::vector<std::int32_t> rows() override { return {live_.rows.begin(), live_.rows.begin() + size_}; }
+  std::vector<std::int32_t> rows() override {
+    return {live_.rows.begin(), live_.rows.begin() + size_};
+  }
 
   std::vector<std::int32_t> lifetimes() override { return lifetimes_; }
 
@@ -56,7 +61,8 @@ class CpuBatch final : public Batch {
     parallel_ranges(size_, width_, [&](std::int64_t begin, std::int64_t end) {
       for (std::size_t neuron = 0; neuron < slot_of.size(); ++neuron) {
         const float* const line = start(begin) + slot_of[neuron] * width_;
-        for (std::int64_t place = begin; place < end; ++place) values[place * slot_of.size() + neuron] = line[place - begin];
+        for (std::int64_t place = begin; place < end; ++place)
+          values[place * slot_of.size() + neuron] = line[place - begin];
       }
     });
   }
@@ -69,7 +75,8 @@ class CpuBatch final : public Batch {
       std::vector<std::uint32_t> hash(width_);
       const float* line = start(begin);
       for (std::int64_t slot = 0, count = slots(); slot < count; ++slot, line += width_) {
-        for (std::size_t row = 0; row < hash.size(); ++row) hash[row] = (hash[row] * 33) ^ std::bit_cast<std::uint32_t>(line[row]);
+        for (std::size_t row = 0; row < hash.size(); ++row)
+          hash[row] = (hash[row] * 33) ^ std::bit_cast<std::uint32_t>(line[row]);
       }
       std::copy_n(hash.begin(), end - begin, &all[begin]);
     });
@@ -91,7 +98,9 @@ class CpuBatch final : public Batch {
  private:
   [[nodiscard]] std::int64_t slots() const { return model_.layers[done_ - 1].outputs; }
 
-  [[nodiscard]] const float* start(std::int64_t place) const { return live_.blocks[place / width_] + place % width_; }
+  [[nodiscard]] const float* start(std::int64_t place) const {
+    return live_.blocks[place / width_] + place % width_;
+  }
 
   [[nodiscard]] bool same_bits(const float* a, const float* b) const {
     for (std::int64_t at = 0, end = slots() * width_; at < end; at += width_) {
@@ -108,7 +117,8 @@ class CpuBatch final : public Batch {
   /// While rows are dying, a chunk has several blocks, so that it can close its own holes.
   [[nodiscard]] std::int64_t blocks_per_chunk() const {
     const std::int64_t fair_share = std::ssize(live_.blocks) / (std::int64_t{4} * thread_count());
-    const std::int64_t most = std::min({fair_share, kChunkRows / width_, kChunkBytes / pool_.block_bytes()});
+    const std::int64_t most =
+        std::min({fair_share, kChunkRows / width_, kChunkBytes / pool_.block_bytes()});
     return dying_ ? std::max<std::int64_t>(1, most) : 1;
   }
 
@@ -121,7 +131,8 @@ class CpuBatch final : public Batch {
       chunk.rows.assign(live_.rows.begin() + first * width_, live_.rows.begin() + last * width_);
       if (done_ == 0) expand(chunk);
       float* spare = pool_.take();
-      for (int layer = done_; layer < end && !chunk.blocks.empty(); ++layer) run_layer(layer, chunk, spare);
+      for (int layer = done_; layer < end && !chunk.blocks.empty(); ++layer)
+        run_layer(layer, chunk, spare);
       pool_.give_back(spare);
     });
     live_ = {};
@@ -147,7 +158,8 @@ class CpuBatch final : public Batch {
       const auto indices = input_.indices(chunk.rows[place]);
       const auto values = input_.values(chunk.rows[place]);
       float* const row = block + place % width_;
-      for (std::size_t i = 0; i < indices.size(); ++i) row[numbering.slot_of[indices[i]] * width_] = values[i];
+      for (std::size_t i = 0; i < indices.size(); ++i)
+        row[numbering.slot_of[indices[i]] * width_] = values[i];
     }
   }
 
@@ -155,7 +167,8 @@ class CpuBatch final : public Batch {
     const plan::LayerPlan& layer = model_.layers[number];
     auto row = chunk.rows.begin();
     for (float*& block : chunk.blocks) {
-      const std::uint64_t live = model_.kernels.tiles(layer, block, spare) | model_.kernels.loose(layer, block, spare);
+      const std::uint64_t live =
+          model_.kernels.tiles(layer, block, spare) | model_.kernels.loose(layer, block, spare);
       std::swap(block, spare);
       for (std::int64_t lane = 0; lane < width_; ++lane, ++row) {
         if (*row == kHole) continue;

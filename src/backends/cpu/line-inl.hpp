@@ -44,7 +44,8 @@ HWY_INLINE void add_product(Line& sum, float weight, const Line& input) {
 /// Turns sums into outputs, and notes the rows in which any is not zero.
 class Finisher {
  public:
-  HWY_INLINE Finisher(const plan::Activation& activation, float* out) : activation_(activation), out_(out) {}
+  HWY_INLINE Finisher(const plan::Activation& activation, float* out)
+      : activation_(activation), out_(out) {}
 
   HWY_INLINE void store(std::int64_t slot, const Line& sum, float bias) {
     const Line value{activate(sum.first, bias), activate(sum.second, bias)};
@@ -58,14 +59,16 @@ class Finisher {
     hn::StoreU(seen_.first, Floats(), bits.data());
     hn::StoreU(seen_.second, Floats(), bits.data() + kLanes);
     std::uint64_t live = 0;
-    for (int row = 0; row < kBlockRows; ++row) live |= static_cast<std::uint64_t>(bits[row] != 0) << row;
+    for (int row = 0; row < kBlockRows; ++row)
+      live |= static_cast<std::uint64_t>(bits[row] != 0) << row;
     return live;
   }
 
  private:
   [[nodiscard]] HWY_INLINE Vector activate(Vector sum, float bias) const {
     Vector added = hn::Set(Floats(), bias);
-    if (!activation_.bias_always) added = hn::IfThenZeroElse(hn::Eq(sum, hn::Zero(Floats())), added);
+    if (!activation_.bias_always)
+      added = hn::IfThenZeroElse(hn::Eq(sum, hn::Zero(Floats())), added);
     sum = hn::Add(sum, added);
     const Vector low = hn::Set(Floats(), activation_.low);
     const Vector high = hn::Set(Floats(), activation_.high);

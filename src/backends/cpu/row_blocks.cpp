@@ -50,11 +50,13 @@ void RowBlocks::compact(std::int64_t slots, BlockPool& pool) {
   }
   // A few slots at a time, so that rows of one block find each other's cache lines.
   constexpr std::int64_t kSlotsAtOnce = 64;
-  parallel_ranges(moves.empty() ? 0 : slots, kSlotsAtOnce, [&](std::int64_t begin, std::int64_t end) {
-    for (const auto [to, from] : moves) {
-      for (std::int64_t at = begin * width; at < end * width; at += width) to[at] = from[at];
-    }
-  });
+  parallel_ranges(moves.empty() ? 0 : slots, kSlotsAtOnce,
+                  [&](std::int64_t begin, std::int64_t end) {
+                    for (const auto [to, from] : moves) {
+                      for (std::int64_t at = begin * width; at < end * width; at += width)
+                        to[at] = from[at];
+                    }
+                  });
   while (std::ssize(blocks) > ceil_div(live, width)) {
     pool.give_back(blocks.back());
     blocks.pop_back();

@@ -38,7 +38,8 @@ class CudaBackend final : public Backend {
     std::byte* image = ranges_.emplace_back(bytes).get();
     for (gpu::Step& step : planned_) {
       const gpu::Image host = std::exchange(step.image, {});
-      for (const auto& piece : host.pieces()) stream_.copy(image + piece.offset, piece.bytes.data(), piece.bytes.size());
+      for (const auto& piece : host.pieces())
+        stream_.copy(image + piece.offset, piece.bytes.data(), piece.bytes.size());
       model_.steps.push_back({std::move(step), image});
       image += host.size();
     }
@@ -51,7 +52,8 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::vector<plan::StepSummary> steps(std::int64_t rows) const override {
     std::vector<plan::StepSummary> summaries;
-    for (const auto& loaded : model_.steps) summaries.push_back(gpu::summarize(loaded.step, rows, model_.target));
+    for (const auto& loaded : model_.steps)
+      summaries.push_back(gpu::summarize(loaded.step, rows, model_.target));
     return summaries;
   }
 
@@ -71,11 +73,13 @@ class CudaBackend final : public Backend {
 
 std::optional<std::string> why_no_cuda() { return device::why_no_gpu(); }
 
-std::unique_ptr<Backend> make_cuda_backend(const EngineOptions& options, const gpu::Choices& choices) {
+std::unique_ptr<Backend> make_cuda_backend(const EngineOptions& options,
+                                           const gpu::Choices& choices) {
   if (const auto cause = why_no_cuda()) fail<SystemError>("CUDA is not available: {}", *cause);
   const gpu::Limits limits = limits_of_gpu();
-  return std::make_unique<CudaBackend>(gpu::Target{choices.portable ? limits.portable() : limits, choices,
-                                                   options.precision == Precision::fp16, std::max<std::int64_t>(1, options.rows)});
+  return std::make_unique<CudaBackend>(gpu::Target{choices.portable ? limits.portable() : limits,
+                                                   choices, options.precision == Precision::fp16,
+                                                   std::max<std::int64_t>(1, options.rows)});
 }
 
 }  // namespace sparseline

@@ -19,12 +19,14 @@ bool has_loose_outputs(const LoadedStep& loaded) {
 }
 
 bool is_streamed_tiles(const LoadedStep& loaded) {
-  return std::holds_alternative<gpu::StreamedStep>(loaded.step.kernel) && !has_loose_outputs(loaded);
+  return std::holds_alternative<gpu::StreamedStep>(loaded.step.kernel) &&
+         !has_loose_outputs(loaded);
 }
 
 class CudaBatch final : public Batch {
  public:
-  CudaBatch(const Model& model, int first_droppable) : model_(model), first_droppable_(first_droppable) {}
+  CudaBatch(const Model& model, int first_droppable)
+      : model_(model), first_droppable_(first_droppable) {}
 
   void upload(const SparseMatrix& input) override {
     input_rows_ = static_cast<std::int32_t>(input.rows());
@@ -52,7 +54,8 @@ class CudaBatch final : public Batch {
       } else {
         run_streamed_steps(end);
       }
-      if (done_ < end && dying_ && done_ >= first_droppable_ && !has_loose_outputs(left_.front())) live_.compact(done_);
+      if (done_ < end && dying_ && done_ >= first_droppable_ && !has_loose_outputs(left_.front()))
+        live_.compact(done_);
     }
     if (done_ >= first_droppable_) {
       live_.compact(done_);
@@ -88,23 +91,31 @@ class CudaBatch final : public Batch {
   std::vector<bool> drop_equal(std::span<const RowPair> pairs) override {
     stream_.upload(pairs_, pairs);
     stream_.clear(differs_.reserve(pairs.size()), pairs.size());
-    mark_equal_rows(context_, current_, live_.view(), pairs_.get(), static_cast<std::int32_t>(pairs.size()), differs_.get());
+    mark_equal_rows(context_, current_, live_.view(), pairs_.get(),
+                    static_cast<std::int32_t>(pairs.size()), differs_.get());
     live_.compact(0);
     live_.settle();
     std::vector<bool> dropped;
-    for (const std::uint8_t differs : stream_.download(differs_.get(), pairs.size())) dropped.push_back(differs == 0);
+    for (const std::uint8_t differs : stream_.download(differs_.get(), pairs.size()))
+      dropped.push_back(differs == 0);
     return dropped;
   }
 
  private:
-  [[nodiscard]] SparseRows input() const { return {offsets_.get(), indices_.get(), values_.get(), model_.input_slots.get()}; }
+  [[nodiscard]] SparseRows input() const {
+    return {offsets_.get(), indices_.get(), values_.get(), model_.input_slots.get()};
+  }
 
   device::Buffer<std::byte>& spare() { return buffers_[1 - holder_]; }
 
-  [[nodiscard]] int line_shift() const { return std::countr_zero<unsigned>(gpu::choose_pitch(live_.bound(), model_.target)); }
+  [[nodiscard]] int line_shift() const {
+    return std::countr_zero<unsigned>(gpu::choose_pitch(live_.bound(), model_.target));
+  }
 
-  Lines lines_in(device::Buffer<std::byte>& buffer, std::int64_t rows, std::int32_t width, int shift) const {
-    return {buffer.reserve(round_up(rows, 1 << shift) * width * model_.target.element_bytes()), width, shift};
+  Lines lines_in(device::Buffer<std::byte>& buffer, std::int64_t rows, std::int32_t width,
+                 int shift) const {
+    return {buffer.reserve(round_up(rows, 1 << shift) * width * model_.target.element_bytes()),
+            width, shift};
   }
 
   /// Calls write(transfer) to fill the spare buffer, which then holds the batch.
@@ -121,8 +132,9 @@ class CudaBatch final : public Batch {
   }
 
   void expand_input() {
-    rewrite(left_.front().step.widths.front(), 0,
-            [&](const Transfer& transfer) { expand(context_, input(), input_rows_, transfer.out); });
+    rewrite(left_.front().step.widths.front(), 0, [&](const Transfer& transfer) {
+      expand(context_, input(), input_rows_, transfer.out);
+    });
   }
 
   void run_on_chip_step(int end) {
@@ -132,11 +144,18 @@ class CudaBatch final : public Batch {
     const bool reads_input = done_ == 0 && kernel.shape.parts == 1;
     if (done_ == 0 && !reads_input) expand_input();
     if (done_ > 0 && current_.shift != 0) change_layout(0);
-    const OnChipCall call{kernel, image, step.first_layer, done_ - step.first_layer, stop - step.first_layer,
-                          gpu::choose_planes(kernel.shape, stop - done_, live_.bound(), model_.target),
-                          done_ >= first_droppable_, reads_input ? input() : SparseRows{}};
+    const OnChipCall call{
+        kernel,
+        image,
+        step.first_layer,
+        done_ - step.first_layer,
+        stop - step.first_layer,
+        gpu::choose_planes(kernel.shape, stop - done_, live_.bound(), model_.target),
+        done_ >= first_droppable_,
+        reads_input ? input() : SparseRows{}};
     if (stop == step.end_layer()) left_ = left_.subspan(1);
-    rewrite(step.widths[call.end], 0, [&](const Transfer& transfer) { run_on_chip(context_, call, transfer); });
+    rewrite(step.widths[call.end], 0,
+            [&](const Transfer& transfer) { run_on_chip(context_, call, transfer); });
     done_ = stop;
   }
 
@@ -145,7 +164,8 @@ class CudaBatch final : public Batch {
   }
 
   void run_streamed_steps(int end) {
-    const Steps candidates = left_.first(dying_ ? 0 : std::min<std::size_t>(left_.size(), end - done_));
+    const Steps candidates =
+        left_.first(dying_ ? 0 : std::min<std::size_t>(left_.size(), end - done_));
     const Steps tiled(candidates.begin(), std::ranges::find_if_not(candidates, is_streamed_tiles));
     const std::int64_t slice = gpu::choose_slice_rows(current_.width, live_.bound(), model_.target);
     const bool sliced = tiled.size() > 1 && slice < live_.bound() && live_.view().count == nullptr;
@@ -162,19 +182,23 @@ class CudaBatch final : public Batch {
     const LayerCall call = call_of(loaded);
     const std::int32_t width = loaded.step.widths.back();
     if (done_ == 0 && pushes_) {
-      rewrite(width, 0, [&](const Transfer& transfer) { run_pushed(context_, call, input(), transfer); });
+      rewrite(width, 0,
+              [&](const Transfer& transfer) { run_pushed(context_, call, input(), transfer); });
       return;
     }
     if (done_ == 0) expand_input();
     // The tile kernel reads across gaps, and plain rows too where a panel is one piece of them.
     const bool plain = current_.shift == 0;
-    if (call.step.loose_outputs > 0 ? plain || live_.view().gapped != nullptr : plain && done_ > 0) {
+    if (call.step.loose_outputs > 0 ? plain || live_.view().gapped != nullptr
+                                    : plain && done_ > 0) {
       change_layout(line_shift());
     }
     rewrite(width, line_shift(), [&](const Transfer& transfer) {
       if (call.step.runs.count > 0) run_streamed(context_, call, transfer);
-      if (std::holds_alternative<gpu::EdgeLists>(call.step.loose)) run_gathered(context_, call, transfer);
-      if (std::holds_alternative<gpu::Stages>(call.step.loose)) run_staged(context_, call, transfer);
+      if (std::holds_alternative<gpu::EdgeLists>(call.step.loose))
+        run_gathered(context_, call, transfer);
+      if (std::holds_alternative<gpu::Stages>(call.step.loose))
+        run_staged(context_, call, transfer);
     });
   }
 
@@ -183,7 +207,8 @@ class CudaBatch final : public Batch {
     const int shift = line_shift();
     slice = round_up(slice, 1 << std::max(shift, current_.shift));
     const auto from_row = [&](Lines lines, std::int64_t row) {
-      lines.data = static_cast<std::byte*>(lines.data) + row * lines.width * model_.target.element_bytes();
+      lines.data =
+          static_cast<std::byte*>(lines.data) + row * lines.width * model_.target.element_bytes();
       return lines;
     };
     rewrite(steps.back().step.widths.back(), shift, [&](const Transfer& whole) {
@@ -197,8 +222,9 @@ class CudaBatch final : public Batch {
           part.in = from_row(part.in, first);
         }
         for (std::size_t i = 0; i < steps.size(); ++i) {
-          part.out = i + 1 == steps.size() ? from_row(whole.out, first)
-                                           : lines_in(slices_[i % 2], slice, steps[i].step.widths.back(), shift);
+          part.out = i + 1 == steps.size()
+                         ? from_row(whole.out, first)
+                         : lines_in(slices_[i % 2], slice, steps[i].step.widths.back(), shift);
           run_streamed(context_, call_of(steps[i]), part);
           part.in = part.out;
           part.live.gapped = nullptr;

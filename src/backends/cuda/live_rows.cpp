@@ -48,7 +48,8 @@ std::vector<std::int32_t> LiveRows::numbers() const {
 }
 
 RowLists LiveRows::lists() const {
-  return {rows_.get(), count_.get(), lifetimes_.get(), staged_.get(), flags_.get(), scratch_.get(), scratch_bytes_};
+  return {rows_.get(),  count_.get(),   lifetimes_.get(), staged_.get(),
+          flags_.get(), scratch_.get(), scratch_bytes_};
 }
 
 }  // namespace sparseline::cuda

@@ -11,7 +11,8 @@ namespace sparseline::cuda {
 /// The device's list of a batch's live rows, and what the host knows of it.
 class LiveRows {
  public:
-  LiveRows(const device::Stream& stream, const gpu::Target& target) : stream_(stream), target_(target) {}
+  LiveRows(const device::Stream& stream, const gpu::Target& target)
+      : stream_(stream), target_(target) {}
 
   void reserve(std::int32_t rows);
 
@@ -30,7 +31,9 @@ class LiveRows {
   [[nodiscard]] Live view() const;
   [[nodiscard]] std::int32_t bound() const { return bound_; }
   [[nodiscard]] std::vector<std::int32_t> numbers() const;
-  [[nodiscard]] std::vector<std::int32_t> lifetimes() const { return stream_.download(lifetimes_.get(), input_rows_); }
+  [[nodiscard]] std::vector<std::int32_t> lifetimes() const {
+    return stream_.download(lifetimes_.get(), input_rows_);
+  }
 
  private:
   [[nodiscard]] RowLists lists() const;

@@ -18,7 +18,8 @@ std::vector<double> apply_layer(const Layer& layer, const std::vector<double>& i
     if (inputs[input] == 0) continue;
     const auto indices = layer.weights.indices(input);
     const auto weights = layer.weights.values(input);
-    for (std::size_t i = 0; i < indices.size(); ++i) outputs[indices[i]] += inputs[input] * weights[i];
+    for (std::size_t i = 0; i < indices.size(); ++i)
+      outputs[indices[i]] += inputs[input] * weights[i];
   }
   for (std::int64_t output = 0; output < std::ssize(outputs); ++output) {
     outputs[output] = activate(layer, output, outputs[output]);
@@ -93,7 +94,8 @@ class ReferenceBatch final : public Batch {
     if (done_ == 0) {
       row.values.resize(input_.columns());
       const auto indices = input_.indices(row.number);
-      for (std::size_t i = 0; i < indices.size(); ++i) row.values[indices[i]] = input_.values(row.number)[i];
+      for (std::size_t i = 0; i < indices.size(); ++i)
+        row.values[indices[i]] = input_.values(row.number)[i];
     }
     for (int layer = done_; layer < end; ++layer) {
       row.values = apply_layer(layers_[layer], row.values);
@@ -122,10 +124,14 @@ class ReferenceBackend final : public Backend {
  public:
   [[nodiscard]] std::string device_name() const override { return "reference (float64)"; }
 
-  void plan(std::span<const Layer> layers) override { layers_.insert(layers_.end(), layers.begin(), layers.end()); }
+  void plan(std::span<const Layer> layers) override {
+    layers_.insert(layers_.end(), layers.begin(), layers.end());
+  }
 
   /// It has no plan.
-  [[nodiscard]] std::vector<plan::StepSummary> steps(std::int64_t /*rows*/) const override { return {}; }
+  [[nodiscard]] std::vector<plan::StepSummary> steps(std::int64_t /*rows*/) const override {
+    return {};
+  }
 
   [[nodiscard]] std::unique_ptr<Batch> make_batch(int first_droppable) const override {
     return std::make_unique<ReferenceBatch>(layers_, first_droppable);

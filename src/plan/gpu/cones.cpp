@@ -13,9 +13,12 @@ void make_set(List& list) {
   list.erase(std::unique(list.begin(), list.end()), list.end());
 }
 
-std::size_t width(const Cone& cone) { return std::ranges::max_element(cone, {}, &List::size)->size() * kTile; }
+std::size_t width(const Cone& cone) {
+  return std::ranges::max_element(cone, {}, &List::size)->size() * kTile;
+}
 
-std::optional<Cone> cone_of(std::span<const LayerPlan> layers, std::int32_t last_tile, std::size_t slots) {
+std::optional<Cone> cone_of(std::span<const LayerPlan> layers, std::int32_t last_tile,
+                            std::size_t slots) {
   Cone cone(layers.size() + 1);
   cone.back() = {last_tile};
   for (std::size_t layer = layers.size(); layer-- > 0;) {
@@ -35,7 +38,8 @@ std::optional<Cone> cone_of(std::span<const LayerPlan> layers, std::int32_t last
 
 Cone united(const Cone& a, const Cone& b) {
   Cone both(a.size());
-  for (std::size_t i = 0; i < a.size(); ++i) std::ranges::set_union(a[i], b[i], std::back_inserter(both[i]));
+  for (std::size_t i = 0; i < a.size(); ++i)
+    std::ranges::set_union(a[i], b[i], std::back_inserter(both[i]));
   return both;
 }
 
@@ -43,7 +47,10 @@ Cone united(const Cone& a, const Cone& b) {
 class Grower {
  public:
   Grower(std::vector<Cone> singles, std::int32_t inputs)
-      : singles_(std::move(singles)), users_(inputs), shared_(singles_.size()), taken_(singles_.size()) {
+      : singles_(std::move(singles)),
+        users_(inputs),
+        shared_(singles_.size()),
+        taken_(singles_.size()) {
     for (std::int32_t tile = 0; tile < std::ssize(singles_); ++tile) {
       for (const std::int32_t input : singles_[tile].front()) users_[input].push_back(tile);
     }
@@ -70,7 +77,8 @@ class Grower {
  private:
   std::int32_t best_free_tile() {
     std::erase_if(neighbours_, [&](std::int32_t tile) { return taken_[tile]; });
-    if (!neighbours_.empty()) return std::ranges::max(neighbours_, {}, [&](std::int32_t tile) { return shared_[tile]; });
+    if (!neighbours_.empty())
+      return std::ranges::max(neighbours_, {}, [&](std::int32_t tile) { return shared_[tile]; });
     while (taken_[first_free_]) ++first_free_;
     return first_free_;
   }

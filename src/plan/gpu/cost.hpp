@@ -16,7 +16,8 @@ struct Cost {
 };
 
 /// The time is infinite if the planes do not fit in shared memory.
-Cost on_chip_cost(const OnChipShape& shape, int planes, int layers, std::int64_t rows, const Target& target);
+Cost on_chip_cost(const OnChipShape& shape, int planes, int layers, std::int64_t rows,
+                  const Target& target);
 
 int choose_planes(const OnChipShape& shape, int layers, std::int64_t rows, const Target& target);
 
@@ -30,7 +31,8 @@ int cone_warps(const Target& target);
 int cone_slots(const Target& target);
 
 /// The tiles of one layer, streamed.
-Cost streamed_cost(std::int64_t records, std::int64_t slots_moved, std::int64_t rows, const Target& target);
+Cost streamed_cost(std::int64_t records, std::int64_t slots_moved, std::int64_t rows,
+                   const Target& target);
 
 Cost step_cost(const Step& step, std::int64_t rows, const Target& target);
 

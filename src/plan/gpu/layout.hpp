@@ -22,9 +22,9 @@ struct RecordHeader {
 /// The top byte of slots[t][0] holds these flags, and that of slots[t][1] the tile's number.
 inline constexpr unsigned kTagShift = 24;
 inline constexpr std::uint32_t kSlotMask = (1U << kTagShift) - 1;
-inline constexpr std::uint32_t kFresh = 1U << kTagShift;     ///< The panel differs from the last.
+inline constexpr std::uint32_t kFresh = 1U << kTagShift;  ///< The panel differs from the last.
 inline constexpr std::uint32_t kEndsTile = 2U << kTagShift;
-inline constexpr std::uint32_t kEndsWork = 4U << kTagShift;  ///< The warp's last in this layer.
+inline constexpr std::uint32_t kEndsWork = 4U << kTagShift;      ///< The warp's last in this layer.
 inline constexpr std::uint32_t kGathersAhead = 8U << kTagShift;  ///< Streamed: see Run.
 
 /// In a cluster, a slot also names the block whose shared memory holds it.
@@ -48,7 +48,8 @@ struct alignas(16) Run {
 };
 
 // The on-chip kernel reads records in pairs, and always gathers the second panel. The tags of both
-// stand in the first record, where that of slots[t][2] is the step to the next pair, 2. A tile with an odd number of blocks gets one more, of zeros.
+// stand in the first record, where that of slots[t][2] is the step to the next pair, 2. A tile with
+// an odd number of blocks gets one more, of zeros.
 inline constexpr int kOnChipWarps = 16;  // On a multiprocessor, which the registers allow.
 
 /// The tiles that one part of an on-chip step loads before a layer, or stores after one.

@@ -50,7 +50,8 @@ struct Work {
         const bool fresh = held == nullptr || *held != layer.panels[block];
         held = &layer.panels[second];
         records.write(record, layer, tile, layer.panels[block], &layer.blocks[block], locate);
-        records.write(record + 1, layer, tile, *held, second > block ? &layer.blocks[second] : nullptr, locate);
+        records.write(record + 1, layer, tile, *held,
+                      second > block ? &layer.blocks[second] : nullptr, locate);
         records.tag(record, (fresh ? kFresh : 0) | (second + 1 == end ? kEndsTile : 0), number);
       }
       ++number;
@@ -68,13 +69,15 @@ struct Work {
   }
 };
 
-OnChipShape make_shape(std::span<const LayerPlan> layers, int parts, int warps, const TilesOf& tiles_of) {
+OnChipShape make_shape(std::span<const LayerPlan> layers, int parts, int warps,
+                       const TilesOf& tiles_of) {
   OnChipShape shape{.parts = parts, .warps = warps};
   for (std::int64_t layer = 0; layer < std::ssize(layers); ++layer) {
     for (int part = 0; part < parts; ++part) {
       const auto tiles = tiles_of(layer, part);
       std::int64_t busiest = 0;
-      for (int warp = 0; warp < shape.warps; ++warp) busiest = std::max(busiest, Work(layers[layer], tiles, warp, warps).records());
+      for (int warp = 0; warp < shape.warps; ++warp)
+        busiest = std::max(busiest, Work(layers[layer], tiles, warp, warps).records());
       shape.records += static_cast<double>(busiest) / static_cast<double>(parts * layers.size());
       shape.slots = std::max(shape.slots, static_cast<int>(tiles.size()) * kTile);
     }
@@ -83,11 +86,14 @@ OnChipShape make_shape(std::span<const LayerPlan> layers, int parts, int warps, 
 }
 
 /// Each warp's records form one stream through all the layers, so it can load across barriers.
-OnChipStep pack(std::span<const LayerPlan> layers, const OnChipShape& shape, const TilesOf& tiles_of,
-                const std::function<Locate(std::int64_t layer, int part)>& locate, bool half, Image& image) {
+OnChipStep pack(std::span<const LayerPlan> layers, const OnChipShape& shape,
+                const TilesOf& tiles_of,
+                const std::function<Locate(std::int64_t layer, int part)>& locate, bool half,
+                Image& image) {
   const int streams = shape.parts * shape.warps;
   const auto work = [&](std::int64_t layer, int stream) {
-    return Work(layers[layer], tiles_of(layer, stream / shape.warps), stream % shape.warps, shape.warps);
+    return Work(layers[layer], tiles_of(layer, stream / shape.warps), stream % shape.warps,
+                shape.warps);
   };
   OnChipStep step{shape, layers.front().activation, layers.front().activation.bias_always};
   List starts(layers.size() * streams);
@@ -97,14 +103,16 @@ OnChipStep pack(std::span<const LayerPlan> layers, const OnChipShape& shape, con
       const Work own = work(layer, stream);
       starts[layer * streams + stream] = static_cast<std::int32_t>(count);
       count += own.records();
-      step.plain = step.plain && own.records() <= 2 * std::max<std::int64_t>(1, std::ssize(own.tiles));
+      step.plain =
+          step.plain && own.records() <= 2 * std::max<std::int64_t>(1, std::ssize(own.tiles));
     }
   }
   Records records(count, half);
   parallel_for(streams, [&](std::int64_t number) {
     const auto stream = static_cast<int>(number);
     for (std::int64_t layer = 0; layer < std::ssize(layers); ++layer) {
-      work(layer, stream).write(records, starts[layer * streams + stream], locate(layer, stream / shape.warps));
+      work(layer, stream)
+          .write(records, starts[layer * streams + stream], locate(layer, stream / shape.warps));
     }
   });
   step.records = records.add_to(image);
@@ -117,12 +125,15 @@ class Division {
  public:
   Division(std::span<const LayerPlan> layers, int blocks) : layers_(layers), blocks_(blocks) {
     std::int32_t widest = 0;
-    for (std::int64_t boundary = 0; boundary <= std::ssize(layers); ++boundary) widest = std::max(widest, width(boundary));
+    for (std::int64_t boundary = 0; boundary <= std::ssize(layers); ++boundary)
+      widest = std::max(widest, width(boundary));
     numbers_ = count_to(widest);
   }
 
   /// The tiles per block, before layer `boundary`.
-  [[nodiscard]] std::int32_t span(std::int64_t boundary) const { return ceil_div(width(boundary), blocks_); }
+  [[nodiscard]] std::int32_t span(std::int64_t boundary) const {
+    return ceil_div(width(boundary), blocks_);
+  }
 
   [[nodiscard]] Share share(std::int64_t boundary, int block) const {
     const std::int32_t first = std::min(width(boundary), block * span(boundary));
@@ -162,14 +173,16 @@ OnChipShape whole_shape(std::span<const LayerPlan> layers, int blocks) {
   return shape;
 }
 
-OnChipStep pack_whole(std::span<const LayerPlan> layers, int blocks, const Target& target, Image& image) {
+OnChipStep pack_whole(std::span<const LayerPlan> layers, int blocks, const Target& target,
+                      Image& image) {
   const Division division(layers, blocks);
   const auto locate = [&](std::int64_t layer, int /*block*/) {
     return [span = static_cast<std::uint32_t>(division.span(layer) * kTile)](std::uint32_t slot) {
       return (slot / span) << kRankShift | slot % span;
     };
   };
-  OnChipStep step = pack(layers, whole_shape(layers, blocks), division.tiles_of(), locate, target.half, image);
+  OnChipStep step =
+      pack(layers, whole_shape(layers, blocks), division.tiles_of(), locate, target.half, image);
   std::vector<Share> shares;
   for (std::int64_t boundary = 0; boundary <= std::ssize(layers); ++boundary) {
     for (int block = 0; block < blocks; ++block) shares.push_back(division.share(boundary, block));
@@ -179,9 +192,12 @@ OnChipStep pack_whole(std::span<const LayerPlan> layers, int blocks, const Targe
   return step;
 }
 
-OnChipShape cone_shape(std::span<const LayerPlan> layers, const std::vector<Cone>& cones, int warps) {
-  OnChipShape shape = make_shape(layers, static_cast<int>(cones.size()), warps, tiles_of_cones(cones));
-  for (const Cone& cone : cones) shape.slots = std::max(shape.slots, static_cast<int>(cone.front().size()) * kTile);
+OnChipShape cone_shape(std::span<const LayerPlan> layers, const std::vector<Cone>& cones,
+                       int warps) {
+  OnChipShape shape =
+      make_shape(layers, static_cast<int>(cones.size()), warps, tiles_of_cones(cones));
+  for (const Cone& cone : cones)
+    shape.slots = std::max(shape.slots, static_cast<int>(cone.front().size()) * kTile);
   return shape;
 }
 
@@ -192,12 +208,14 @@ OnChipStep pack_cones(std::span<const LayerPlan> layers, const std::vector<Cone>
       return (std::ranges::lower_bound(held, slot / kTile) - held.begin()) * kTile + slot % kTile;
     };
   };
-  OnChipStep step = pack(layers, cone_shape(layers, cones, cone_warps(target)), tiles_of_cones(cones), locate, target.half, image);
+  OnChipStep step = pack(layers, cone_shape(layers, cones, cone_warps(target)),
+                         tiles_of_cones(cones), locate, target.half, image);
   std::vector<Share> shares;
   List tiles;
   for (std::size_t boundary = 0; boundary <= layers.size(); ++boundary) {
     for (const Cone& cone : cones) {
-      shares.push_back({static_cast<std::int32_t>(tiles.size()), static_cast<std::int32_t>(cone[boundary].size())});
+      shares.push_back({static_cast<std::int32_t>(tiles.size()),
+                        static_cast<std::int32_t>(cone[boundary].size())});
       tiles.insert(tiles.end(), cone[boundary].begin(), cone[boundary].end());
     }
   }

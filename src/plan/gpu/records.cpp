@@ -37,7 +37,9 @@ Deal deal_to_lanes(const std::array<std::uint32_t, kTile>& addresses) {
 /// The A operand of mma.m16n8k8 twice for fp32, or of mma.m16n8k16 once for fp16.
 void write_fragments(const Block& block, const Deal& deal, bool half, std::byte* to) {
   for (int lane = 0; lane < kWarp; ++lane) {
-    const auto weight = [&](int load, int upper) { return block[deal[load][lane % 4]][lane / 4 + 8 * upper]; };
+    const auto weight = [&](int load, int upper) {
+      return block[deal[load][lane % 4]][lane / 4 + 8 * upper];
+    };
     for (int pair = 0; pair < 2; ++pair) {
       const int load = 2 * pair;
       if (half) {
@@ -45,7 +47,8 @@ void write_fragments(const Block& block, const Deal& deal, bool half, std::byte*
                               to_half(weight(load, 1)), to_half(weight(load + 1, 1))};
         std::memcpy(to + (lane * 2 + pair) * sizeof four, &four, sizeof four);
       } else {
-        const std::array four{weight(load, 0), weight(load, 1), weight(load + 1, 0), weight(load + 1, 1)};
+        const std::array four{weight(load, 0), weight(load, 1), weight(load + 1, 0),
+                              weight(load + 1, 1)};
         std::memcpy(to + (pair * kWarp + lane) * sizeof four, &four, sizeof four);
       }
     }
@@ -60,27 +63,33 @@ std::uint16_t to_half(float value) {
   // Adding 0.5 rounds to the spacing of fp16's subnormal numbers.
   const std::uint32_t magnitude =
       std::abs(value) < 0x1p-14F
-          ? std::bit_cast<std::uint32_t>(std::abs(value) + 0.5F) - std::bit_cast<std::uint32_t>(0.5F)
+          ? std::bit_cast<std::uint32_t>(std::abs(value) + 0.5F) -
+                std::bit_cast<std::uint32_t>(0.5F)
           : (bits - ((127U - 15U) << 23U) + 0xFFFU + ((bits >> 13U) & 1U)) >> 13U;
   return static_cast<std::uint16_t>(magnitude | (std::signbit(value) ? 0x8000U : 0U));
 }
 
 // The bytes are left unset so that the threads that write them share the page faults.
 Records::Records(std::int64_t count, bool half)
-    : half_(half), size_((count + kRecordsAhead) * record_bytes(half)), bytes_(new std::byte[size_]) {
+    : half_(half),
+      size_((count + kRecordsAhead) * record_bytes(half)),
+      bytes_(new std::byte[size_]) {
   std::fill(bytes_.get() + count * record_bytes(half), bytes_.get() + size_, std::byte{});
 }
 
 RecordHeader& Records::header(std::int64_t record) {
-  return *reinterpret_cast<RecordHeader*>(&bytes_[record * record_bytes(half_) + weight_bytes(half_)]);
+  return *reinterpret_cast<RecordHeader*>(
+      &bytes_[record * record_bytes(half_) + weight_bytes(half_)]);
 }
 
-void Records::write(std::int64_t record, const LayerPlan& layer, std::int32_t tile, const Panel& panel, const Block* weights, const Locate& locate) {
+void Records::write(std::int64_t record, const LayerPlan& layer, std::int32_t tile,
+                    const Panel& panel, const Block* weights, const Locate& locate) {
   static constexpr Block kZeros{};
   std::array<std::uint32_t, kTile> addresses{};
   std::ranges::transform(panel, addresses.begin(), std::cref(locate));
   const Deal deal = deal_to_lanes(addresses);
-  write_fragments(weights != nullptr ? *weights : kZeros, deal, half_, &bytes_[record * record_bytes(half_)]);
+  write_fragments(weights != nullptr ? *weights : kZeros, deal, half_,
+                  &bytes_[record * record_bytes(half_)]);
   auto& [slots, bias] = header(record);
   for (int i = 0; i < kTile; ++i) {
     slots[i % 4][i / 4] = addresses[deal[i / 4][i % 4]];
@@ -95,6 +104,8 @@ void Records::tag(std::int64_t record, std::uint32_t flags, std::uint32_t tile_n
   }
 }
 
-Offset<std::byte> Records::add_to(Image& image) const { return {image.add({bytes_.get(), size_}, bytes_)}; }
+Offset<std::byte> Records::add_to(Image& image) const {
+  return {image.add({bytes_.get(), size_}, bytes_)};
+}
 
 }  // namespace sparseline::plan::gpu

@@ -20,7 +20,8 @@ class Records {
   Records(std::int64_t count, bool half);
 
   /// Writes one block of a layer, with no tags. Without `weights`, they are zeros.
-  void write(std::int64_t record, const LayerPlan& layer, std::int32_t tile, const Panel& panel, const Block* weights, const Locate& locate);
+  void write(std::int64_t record, const LayerPlan& layer, std::int32_t tile, const Panel& panel,
+             const Block* weights, const Locate& locate);
 
   void tag(std::int64_t record, std::uint32_t flags, std::uint32_t tile_number);
 

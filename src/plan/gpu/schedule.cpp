@@ -39,8 +39,9 @@ double seconds_per_layer(const OnChipShape& shape, std::size_t layers, const Tar
 
 Option streamed_or_whole(std::span<const LayerPlan> layers, const Target& target) {
   const LayerPlan& first = layers.front();
-  Option best{layers.first(1),
-              streamed_cost(std::ssize(first.blocks), first.inputs + first.outputs, target.rows, target).seconds};
+  Option best{layers.first(1), streamed_cost(std::ssize(first.blocks), first.inputs + first.outputs,
+                                             target.rows, target)
+                                   .seconds};
   for (int blocks = 1; blocks <= target.limits.largest_cluster; ++blocks) {
     if (target.choices.cluster.value_or(blocks) != blocks) continue;
     const int room = blocks * (target.limits.shared_bytes / on_chip_bytes(kTile, 1)) * kTile;
@@ -50,16 +51,19 @@ Option streamed_or_whole(std::span<const LayerPlan> layers, const Target& target
     if (fitting.empty()) continue;
     const auto sample = fitting.first(std::min<std::size_t>(fitting.size(), 8));
     const double seconds = seconds_per_layer(whole_shape(sample, blocks), fitting.size(), target);
-    if (target.choices.cluster || seconds < best.seconds_per_layer) best = {fitting, seconds, blocks};
+    if (target.choices.cluster || seconds < best.seconds_per_layer)
+      best = {fitting, seconds, blocks};
   }
   return best;
 }
 
 /// The best cones that start with the first layer, if they beat `seconds` per layer.
-std::optional<Option> cones_within(double seconds, std::span<const LayerPlan> layers, const Target& target) {
+std::optional<Option> cones_within(double seconds, std::span<const LayerPlan> layers,
+                                   const Target& target) {
   const auto forced = target.choices.cone_depth;
   const auto deepest = std::min<std::size_t>(layers.size(), forced.value_or(kDeepestCone));
-  const auto tiled = leading(layers.first(deepest), std::bind_front(can_fuse, std::cref(layers.front())));
+  const auto tiled =
+      leading(layers.first(deepest), std::bind_front(can_fuse, std::cref(layers.front())));
   if (tiled.size() < 2) return std::nullopt;
   std::vector<Option> options(tiled.size() - 1, {{}, INFINITY});
   const auto try_depth = [&](std::int64_t i) {
@@ -67,7 +71,8 @@ std::optional<Option> cones_within(double seconds, std::span<const LayerPlan> la
     auto cones = find_cones(fused, cone_slots(target));
     if (cones.size() < 2) return false;
     const double cost = forced ? -static_cast<double>(i)
-                               : seconds_per_layer(cone_shape(fused, cones, cone_warps(target)), fused.size(), target);
+                               : seconds_per_layer(cone_shape(fused, cones, cone_warps(target)),
+                                                   fused.size(), target);
     options[i] = {fused, cost, 0, std::move(cones)};
     return true;
   };
@@ -80,7 +85,9 @@ std::optional<Option> cones_within(double seconds, std::span<const LayerPlan> la
 
 Option choose(std::span<const LayerPlan> layers, const Target& target) {
   Option best = streamed_or_whole(layers, target);
-  if (best.blocks == 1 && on_chip_bytes(layers.front().outputs, kMostPlanes) <= target.limits.shared_bytes) return best;
+  if (best.blocks == 1 &&
+      on_chip_bytes(layers.front().outputs, kMostPlanes) <= target.limits.shared_bytes)
+    return best;
   return cones_within(best.seconds_per_layer, layers, target).value_or(std::move(best));
 }
 
@@ -108,18 +115,20 @@ std::string describe(const Step& step, std::int64_t rows, const Target& target) 
   if (const auto* on_chip = std::get_if<OnChipStep>(&step.kernel)) {
     const OnChipShape& shape = on_chip->shape;
     const std::string family = on_chip->is_cones() ? fmt::format("{} cones on chip", shape.parts)
-                               : shape.cluster     ? fmt::format("on chip, cluster of {}", shape.parts)
-                                                   : "on chip";
+                               : shape.cluster ? fmt::format("on chip, cluster of {}", shape.parts)
+                                               : "on chip";
     return fmt::format("{}, {} rows a block, {}", family,
                        plane_rows * choose_planes(shape, step.layers(), rows, target), arithmetic);
   }
   const auto& layer = std::get<StreamedStep>(step.kernel);
   std::vector<std::string> kernels;
   if (layer.runs.count > 0) {
-    kernels.push_back(fmt::format("streamed tiles, {} rows a warp, {}", plane_rows * choose_lane_words(rows, target), arithmetic));
+    kernels.push_back(fmt::format("streamed tiles, {} rows a warp, {}",
+                                  plane_rows * choose_lane_words(rows, target), arithmetic));
   }
   if (const auto* stages = std::get_if<Stages>(&layer.loose)) {
-    kernels.push_back(fmt::format("staged, {} outputs a block, FMA", kStagedWarps * stages->quads * kQuad));
+    kernels.push_back(
+        fmt::format("staged, {} outputs a block, FMA", kStagedWarps * stages->quads * kQuad));
   } else if (layer.loose_outputs > 0) {
     kernels.emplace_back("gathered, FMA");
   }
@@ -129,7 +138,8 @@ std::string describe(const Step& step, std::int64_t rows, const Target& target) 
 
 }  // namespace
 
-std::vector<Step> schedule(std::span<const LayerPlan> layers, int first_layer, const Target& target) {
+std::vector<Step> schedule(std::span<const LayerPlan> layers, int first_layer,
+                           const Target& target) {
   std::vector<Option> options;
   for (auto rest = layers; !rest.empty(); rest = rest.subspan(options.back().layers.size())) {
     options.push_back(choose(rest, target));
@@ -138,7 +148,9 @@ std::vector<Step> schedule(std::span<const LayerPlan> layers, int first_layer, c
   std::vector<Step> steps(options.size());
   const auto pack_if = [&](std::int64_t i, bool single) {
     if ((options[i].layers.size() == 1) != single) return;
-    steps[i] = pack(options[i], first_layer + static_cast<int>(options[i].layers.data() - layers.data()), target);
+    steps[i] =
+        pack(options[i], first_layer + static_cast<int>(options[i].layers.data() - layers.data()),
+             target);
   };
   for (std::int64_t i = 0; i < std::ssize(options); ++i) pack_if(i, false);
   parallel_for(std::ssize(options), [&](std::int64_t i) { pack_if(i, true); });

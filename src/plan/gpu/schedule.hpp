@@ -15,7 +15,8 @@ namespace sparseline::plan::gpu {
 inline constexpr TilingRules kTilingRules{.least_fill = 0.25, .least_fan_in = 28};
 
 /// Divides consecutive layers into steps, gives each the cheapest kernel family, and packs it.
-std::vector<Step> schedule(std::span<const LayerPlan> layers, int first_layer, const Target& target);
+std::vector<Step> schedule(std::span<const LayerPlan> layers, int first_layer,
+                           const Target& target);
 
 /// The step's family, parameters and predicted cost at this many live rows.
 StepSummary summarize(const Step& step, std::int64_t rows, const Target& target);

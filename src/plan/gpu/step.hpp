@@ -92,7 +92,7 @@ struct Stages {
   std::int64_t lines = 0;              ///< Staged by all groups together.
   Offset<std::int64_t> input_start{};  ///< [group]
   Offset<std::int32_t> inputs{};
-  Offset<std::int64_t> list_start{};   ///< [group]; its lists are [warp][stage][quad].
+  Offset<std::int64_t> list_start{};  ///< [group]; its lists are [warp][stage][quad].
   EdgeLists lists{};
 };
 

@@ -19,7 +19,8 @@ void gather_ahead(Records& records, std::int64_t end, Run& run) {
     if ((slots[0][0] & kFresh) == 0) continue;
     PanelSlots& earlier = *places[places.size() - kPanelsAhead];
     for (int lane = 0; lane < 4; ++lane) {
-      for (int load = 0; load < 4; ++load) earlier[lane][load] = (earlier[lane][load] & ~kSlotMask) | (slots[lane][load] & kSlotMask);
+      for (int load = 0; load < 4; ++load)
+        earlier[lane][load] = (earlier[lane][load] & ~kSlotMask) | (slots[lane][load] & kSlotMask);
       earlier[lane][0] |= kGathersAhead;
     }
     places.push_back(&slots);
@@ -27,7 +28,8 @@ void gather_ahead(Records& records, std::int64_t end, Run& run) {
 }
 
 /// Adds a run for each tile of `run` whose panels can all be asked for at once.
-void add_single_tiles(Records& records, std::int32_t end, const Run& run, std::vector<Run>& singles) {
+void add_single_tiles(Records& records, std::int32_t end, const Run& run,
+                      std::vector<Run>& singles) {
   Run single{.panels = {}, .first_record = run.first_record, .first_tile = run.first_tile};
   for (std::int32_t record = run.first_record; record < end; ++record) {
     PanelSlots slots = records.header(record).slots;
@@ -42,7 +44,8 @@ void add_single_tiles(Records& records, std::int32_t end, const Run& run, std::v
 
 /// Every other run goes backwards, so that neighbours read the panel between them at the same
 /// time, and only one of them from memory.
-void write_run(const LayerPlan& layer, std::int32_t first, std::int32_t end, bool backwards, Records& records) {
+void write_run(const LayerPlan& layer, std::int32_t first, std::int32_t end, bool backwards,
+               Records& records) {
   std::int64_t record = layer.tile_start[first];
   const Panel* held = nullptr;
   for (std::int32_t i = 0; i < end - first; ++i) {
@@ -73,15 +76,18 @@ void pack_runs(const LayerPlan& layer, const Target& target, StreamedStep& step,
     runs.push_back(run);
   }
   step.runs = {static_cast<int>(runs.size()), image.add(std::move(runs))};
-  if (std::ssize(singles) == layer.tiles()) step.single_tiles = {layer.tiles(), image.add(std::move(singles))};
+  if (std::ssize(singles) == layer.tiles())
+    step.single_tiles = {layer.tiles(), image.add(std::move(singles))};
   step.record_count = std::ssize(layer.blocks);
   step.records = records.add_to(image);
 }
 
 EdgeLists pack_lists(const SparseMatrix& matrix, Image& image) {
   std::vector<Edge> edges(matrix.nonzeros());
-  for (std::size_t i = 0; i < edges.size(); ++i) edges[i] = {matrix.indices()[i], matrix.values()[i]};
-  return {image.add(std::vector(matrix.offsets().begin(), matrix.offsets().end())), image.add(std::move(edges))};
+  for (std::size_t i = 0; i < edges.size(); ++i)
+    edges[i] = {matrix.indices()[i], matrix.values()[i]};
+  return {image.add(std::vector(matrix.offsets().begin(), matrix.offsets().end())),
+          image.add(std::move(edges))};
 }
 
 /// Builds the lists of the staged kernel, one group of outputs after another.
@@ -94,10 +100,12 @@ class StagePacker {
     const std::int64_t group_size = std::int64_t{kStagedWarps} * quads_ * kQuad;
     for (std::int64_t first = 0; first < loose_.rows(); first += group_size) {
       list_start_.push_back(std::ssize(starts_) - 1);
-      const auto stages = ceil_div(collect_inputs(first, std::min(loose_.rows(), first + group_size)), stage_inputs_);
+      const auto stages = ceil_div(
+          collect_inputs(first, std::min(loose_.rows(), first + group_size)), stage_inputs_);
       for (std::int64_t warp = 0; warp < kStagedWarps; ++warp) {
         for (std::int32_t stage = 0; stage < stages; ++stage) {
-          for (int quad = 0; quad < quads_; ++quad) add_list(first + (warp * quads_ + quad) * kQuad, stage);
+          for (int quad = 0; quad < quads_; ++quad)
+            add_list(first + (warp * quads_ + quad) * kQuad, stage);
         }
       }
     }
@@ -131,11 +139,13 @@ class StagePacker {
   void add_list(std::int64_t first_output, std::int32_t stage) {
     const std::size_t base = edges_.size();
     const auto stage_of = [&](std::int32_t input) { return place_[input] / stage_inputs_; };
-    for (std::int64_t member = 0; member < kQuad && first_output + member < loose_.rows(); ++member) {
+    for (std::int64_t member = 0; member < kQuad && first_output + member < loose_.rows();
+         ++member) {
       const auto inputs = loose_.indices(first_output + member);
       const auto weights = loose_.values(first_output + member);
       const auto staged = std::ranges::equal_range(inputs, stage, {}, stage_of);
-      edges_.resize(std::max(edges_.size(), base + round_up(staged.size(), 2 * kListPairs) * kQuad), {kZeroLine, 0});
+      edges_.resize(std::max(edges_.size(), base + round_up(staged.size(), 2 * kListPairs) * kQuad),
+                    {kZeroLine, 0});
       for (std::int64_t k = 0; k < std::ssize(staged); ++k) {
         edges_[base + (k / 2 * kQuad + member) * 2 + k % 2] = {
             place_[staged[k]] % stage_inputs_, weights[staged.begin() - inputs.begin() + k]};
@@ -157,7 +167,8 @@ class StagePacker {
 
 }  // namespace
 
-StreamedStep pack_streamed(const LayerPlan& layer, bool reads_input, const Target& target, Image& image) {
+StreamedStep pack_streamed(const LayerPlan& layer, bool reads_input, const Target& target,
+                           Image& image) {
   StreamedStep step{.activation = layer.activation,
                     .first_loose = layer.first_loose(),
                     .loose_outputs = static_cast<int>(layer.loose.rows()),

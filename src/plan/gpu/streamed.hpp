@@ -6,6 +6,7 @@
 namespace sparseline::plan::gpu {
 
 /// `reads_input` is true for the network's first layer.
-StreamedStep pack_streamed(const LayerPlan& layer, bool reads_input, const Target& target, Image& image);
+StreamedStep pack_streamed(const LayerPlan& layer, bool reads_input, const Target& target,
+                           Image& image);
 
 }  // namespace sparseline::plan::gpu

@@ -35,14 +35,14 @@ struct Choices {
   std::optional<int> cone_depth{};  ///< 0 fuses no cones.
   std::optional<int> cone_slots{};
   std::optional<int> cone_warps{};
-  std::optional<int> planes{};      ///< Rows per on-chip block, in planes.
+  std::optional<int> planes{};  ///< Rows per on-chip block, in planes.
   std::optional<int> run_tiles{};
   std::optional<bool> single_tiles{};
   std::optional<int> lane_words{};  ///< Rows per streamed warp, in words per lane.
   std::optional<int> pitch{};
   std::optional<int> slice_rows{};  ///< Rows taken through many streamed layers at once; 0 is all.
   std::optional<LooseKernel> loose{};
-  std::optional<int> quads{};       ///< Per staged warp.
+  std::optional<int> quads{};  ///< Per staged warp.
   std::optional<bool> push{};
 };
 

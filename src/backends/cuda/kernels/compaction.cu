@@ -30,8 +30,8 @@ __global__ void flag_rows(const Live live, int least, const RowLists lists) {
 }
 
 void select_flagged(RowLists& lists, std::int32_t rows, cudaStream_t stream) {
-  device::check(cub::DeviceSelect::Flagged(lists.scratch, lists.scratch_bytes, lists.staged, lists.flags, lists.rows,
-                                           lists.count, rows, stream));
+  device::check(cub::DeviceSelect::Flagged(lists.scratch, lists.scratch_bytes, lists.staged,
+                                           lists.flags, lists.rows, lists.count, rows, stream));
 }
 
 }  // namespace

@@ -13,13 +13,21 @@ constexpr int kSlotsPerThread = 64;
 class Sweep {
  public:
   Sweep(const Lines& lines, int items)
-      : items_(items), along_(lines.shift == 0 ? gpu::kWarp : 1), strands_(round_up(ceil_div(lines.width, kSlotsPerThread), along_)) {}
+      : items_(items),
+        along_(lines.shift == 0 ? gpu::kWarp : 1),
+        strands_(round_up(ceil_div(lines.width, kSlotsPerThread), along_)) {}
 
-  [[nodiscard]] Grid grid() const { return {ceil_div(std::int64_t{items_} * strands_, kThreads), kThreads}; }
+  [[nodiscard]] Grid grid() const {
+    return {ceil_div(std::int64_t{items_} * strands_, kThreads), kThreads};
+  }
 
   [[nodiscard]] __device__ bool whole_warp_shares_item() const { return along_ > 1; }
-  [[nodiscard]] __device__ bool has_work() const { return thread_in_grid() < std::int64_t{items_} * strands_; }
-  [[nodiscard]] __device__ int item() const { return static_cast<int>(thread_in_grid() / along_ % items_); }
+  [[nodiscard]] __device__ bool has_work() const {
+    return thread_in_grid() < std::int64_t{items_} * strands_;
+  }
+  [[nodiscard]] __device__ int item() const {
+    return static_cast<int>(thread_in_grid() / along_ % items_);
+  }
   [[nodiscard]] __device__ int first_slot() const {
     return static_cast<int>(thread_in_grid() / along_ / items_ * along_ + threadIdx.x % along_);
   }
@@ -32,9 +40,11 @@ class Sweep {
 };
 
 template <class Math>
-__global__ void add_hashes(const Sweep sweep, const Lines lines, const Live live, std::uint64_t* hashes) {
+__global__ void add_hashes(const Sweep sweep, const Lines lines, const Live live,
+                           std::uint64_t* hashes) {
   if (!sweep.has_work()) return;
-  const auto* const row = address<Math, const typename Math::Bits>(lines, place_of(live, sweep.item()), 0);
+  const auto* const row =
+      address<Math, const typename Math::Bits>(lines, place_of(live, sweep.item()), 0);
   std::uint64_t hash = sweep.first_slot();
 #pragma unroll 8
   for (std::int64_t slot = sweep.first_slot(); slot < lines.width; slot += sweep.slot_step()) {
@@ -42,18 +52,22 @@ __global__ void add_hashes(const Sweep sweep, const Lines lines, const Live live
   }
   hash = splitmix64(hash);
   if (sweep.whole_warp_shares_item()) {
-    for (int other = 1; other < gpu::kWarp; other *= 2) hash += __shfl_xor_sync(kAllLanes, hash, other);
+    for (int other = 1; other < gpu::kWarp; other *= 2)
+      hash += __shfl_xor_sync(kAllLanes, hash, other);
     if (lane_id() != 0) return;
   }
   atomicAdd(reinterpret_cast<unsigned long long*>(hashes + sweep.item()), hash);
 }
 
 template <class Math>
-__global__ void compare(const Sweep sweep, const Lines lines, const Live live, const RowPair* pairs, std::uint8_t* differs) {
+__global__ void compare(const Sweep sweep, const Lines lines, const Live live, const RowPair* pairs,
+                        std::uint8_t* differs) {
   if (!sweep.has_work()) return;
   const RowPair pair = pairs[sweep.item()];
-  const auto* const row = address<Math, const typename Math::Bits>(lines, place_of(live, pair.row), 0);
-  const auto* const twin = address<Math, const typename Math::Bits>(lines, place_of(live, pair.twin), 0);
+  const auto* const row =
+      address<Math, const typename Math::Bits>(lines, place_of(live, pair.row), 0);
+  const auto* const twin =
+      address<Math, const typename Math::Bits>(lines, place_of(live, pair.twin), 0);
   Word difference = 0;
 #pragma unroll 8
   for (std::int64_t slot = sweep.first_slot(); slot < lines.width; slot += sweep.slot_step()) {
@@ -62,22 +76,28 @@ __global__ void compare(const Sweep sweep, const Lines lines, const Live live, c
   if (difference != 0) differs[sweep.item()] = 1;
 }
 
-__global__ void mark(const RowPair* pairs, int count, const std::uint8_t* differs, std::int32_t* reach) {
+__global__ void mark(const RowPair* pairs, int count, const std::uint8_t* differs,
+                     std::int32_t* reach) {
   const std::int64_t i = thread_in_grid();
   if (i < count && differs[i] == 0) reach[pairs[i].row] = -1;
 }
 
 }  // namespace
 
-void hash_rows(const Context& context, const Lines& lines, const Live& live, std::uint64_t* hashes) {
+void hash_rows(const Context& context, const Lines& lines, const Live& live,
+               std::uint64_t* hashes) {
   const Sweep sweep(lines, live.bound);
-  with_precision(context, [&]<class Math>(Math) { launch(context, sweep.grid(), add_hashes<Math>, sweep, lines, live, hashes); });
+  with_precision(context, [&]<class Math>(Math) {
+    launch(context, sweep.grid(), add_hashes<Math>, sweep, lines, live, hashes);
+  });
 }
 
-void mark_equal_rows(const Context& context, const Lines& lines, const Live& live, const RowPair* pairs,
-                     std::int32_t count, std::uint8_t* differs) {
+void mark_equal_rows(const Context& context, const Lines& lines, const Live& live,
+                     const RowPair* pairs, std::int32_t count, std::uint8_t* differs) {
   const Sweep sweep(lines, count);
-  with_precision(context, [&]<class Math>(Math) { launch(context, sweep.grid(), compare<Math>, sweep, lines, live, pairs, differs); });
+  with_precision(context, [&]<class Math>(Math) {
+    launch(context, sweep.grid(), compare<Math>, sweep, lines, live, pairs, differs);
+  });
   launch(context, {ceil_div(count, kThreads), kThreads}, mark, pairs, count, differs, live.reach);
 }
 

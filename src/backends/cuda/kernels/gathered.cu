@@ -17,10 +17,12 @@ constexpr int kMostLanes = 32;
 
 template <class Math>
 __global__ void __launch_bounds__(kThreads)
-    gathered(const LooseLayer layer, const std::int64_t* starts, const gpu::Edge* edges, int lanes, const Transfer transfer) {
+    gathered(const LooseLayer layer, const std::int64_t* starts, const gpu::Edge* edges, int lanes,
+             const Transfer transfer) {
   const std::int64_t task = thread_in_grid() / lanes;
   const auto output = static_cast<int>(task % layer.outputs);
-  const std::int64_t first_row = (task / layer.outputs * lanes + threadIdx.x % lanes) * LooseSums<Math>::kRows;
+  const std::int64_t first_row =
+      (task / layer.outputs * lanes + threadIdx.x % lanes) * LooseSums<Math>::kRows;
   const int count = count_of(transfer.live);
   if (first_row >= count) return;
   const auto* const in = address<Math>(transfer.in, first_row, 0);
@@ -29,10 +31,12 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll 8
   for (std::int64_t i = starts[output]; i < end; ++i) {
     const gpu::Edge edge = edges[i];
-    sums.add(edge.weight, __ldg(reinterpret_cast<const uint4*>(in + (std::int64_t{edge.input} << transfer.in.shift))));
+    sums.add(edge.weight, __ldg(reinterpret_cast<const uint4*>(
+                              in + (std::int64_t{edge.input} << transfer.in.shift))));
   }
-  const Word live = sums.store(address<Math, Words<4>>(transfer.out, first_row, layer.first_slot + output),
-                               layer.bias[output], layer.activation);
+  const Word live =
+      sums.store(address<Math, Words<4>>(transfer.out, first_row, layer.first_slot + output),
+                 layer.bias[output], layer.activation);
   layer.mark_live(transfer.live.reach, live, static_cast<int>(first_row), count);
 }
 

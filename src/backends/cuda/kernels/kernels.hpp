@@ -33,10 +33,10 @@ struct alignas(8) Row {
 
 /// The live rows of a batch.
 struct Live {
-  std::int32_t bound = 0;                ///< The host's upper bound on their number.
-  const std::int32_t* count = nullptr;   ///< Null if the bound is exact.
-  const Row* gapped = nullptr;           ///< Null if row r lies at place r.
-  std::int32_t* reach = nullptr;         ///< Per row: the last layer, from 1, that left it non-zero.
+  std::int32_t bound = 0;               ///< The host's upper bound on their number.
+  const std::int32_t* count = nullptr;  ///< Null if the bound is exact.
+  const Row* gapped = nullptr;          ///< Null if row r lies at place r.
+  std::int32_t* reach = nullptr;        ///< Per row: the last layer, from 1, that left it non-zero.
 };
 
 /// The caller's input.
@@ -86,7 +86,8 @@ void run_gathered(const Context& context, const LayerCall& call, const Transfer&
 void run_staged(const Context& context, const LayerCall& call, const Transfer& transfer);
 
 /// Reads the input itself, and writes plain rows.
-void run_pushed(const Context& context, const LayerCall& call, const SparseRows& input, const Transfer& transfer);
+void run_pushed(const Context& context, const LayerCall& call, const SparseRows& input,
+                const Transfer& transfer);
 
 /// Writes the input as plain rows.
 void expand(const Context& context, const SparseRows& input, std::int32_t rows, const Lines& out);
@@ -120,7 +121,7 @@ void compact(const Context& context, const Live& live, int least, const RowLists
 void hash_rows(const Context& context, const Lines& lines, const Live& live, std::uint64_t* hashes);
 
 /// Sets differs[i] if the rows of pair i differ in any bit, and otherwise the row's reach to -1.
-void mark_equal_rows(const Context& context, const Lines& lines, const Live& live, const RowPair* pairs,
-                     std::int32_t count, std::uint8_t* differs);
+void mark_equal_rows(const Context& context, const Lines& lines, const Live& live,
+                     const RowPair* pairs, std::int32_t count, std::uint8_t* differs);
 
 }  // namespace sparseline::cuda

@@ -20,13 +20,15 @@ struct Grid {
 };
 
 template <class... Parameters, class... Arguments>
-void launch(const Context& context, const Grid& grid, void (*kernel)(Parameters...), const Arguments&... arguments) {
+void launch(const Context& context, const Grid& grid, void (*kernel)(Parameters...),
+            const Arguments&... arguments) {
   constexpr int kDefaultSharedBytes = 48 * 1024;
   constexpr int kPortableCluster = 8;
   if (grid.blocks == 0) return;
   if (grid.shared_bytes > kDefaultSharedBytes) {
-    device::check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                       device::gpu_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)));
+    device::check(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             device::gpu_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)));
   }
   if (grid.cluster > kPortableCluster) {
     device::check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
@@ -41,15 +43,18 @@ void launch(const Context& context, const Grid& grid, void (*kernel)(Parameters.
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }
-  const cudaLaunchConfig_t config{dim3(grid.blocks), dim3(grid.threads), static_cast<std::size_t>(grid.shared_bytes),
-                                  context.stream, attributes.data(), count};
+  const cudaLaunchConfig_t config{
+      dim3(grid.blocks), dim3(grid.threads), static_cast<std::size_t>(grid.shared_bytes),
+      context.stream,    attributes.data(),  count};
   device::check(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
 /// Calls action(constant) with the first of the constants that equals `value`.
 template <auto... kValues, class Action>
 void with_constant(auto value, Action action) {
-  const bool found = ((value == kValues && (action(std::integral_constant<decltype(kValues), kValues>{}), true)) || ...);
+  const bool found =
+      ((value == kValues && (action(std::integral_constant<decltype(kValues), kValues>{}), true)) ||
+       ...);
   if (!found) device::check(cudaErrorInvalidConfiguration);
 }
 
@@ -66,9 +71,15 @@ inline constexpr unsigned kAllLanes = 0xFFFFFFFFU;
 __device__ inline int lane_id() { return static_cast<int>(threadIdx.x % gpu::kWarp); }
 __device__ inline int warp_id() { return static_cast<int>(threadIdx.x / gpu::kWarp); }
 __device__ inline int warp_count() { return static_cast<int>(blockDim.x / gpu::kWarp); }
-__device__ inline std::int64_t thread_in_grid() { return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ inline std::int64_t thread_in_grid() {
+  return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
 
-__device__ inline int count_of(const Live& live) { return live.count != nullptr ? *live.count : live.bound; }
-__device__ inline int place_of(const Live& live, int row) { return live.gapped != nullptr ? live.gapped[row].place : row; }
+__device__ inline int count_of(const Live& live) {
+  return live.count != nullptr ? *live.count : live.bound;
+}
+__device__ inline int place_of(const Live& live, int row) {
+  return live.gapped != nullptr ? live.gapped[row].place : row;
+}
 
 }  // namespace sparseline::cuda

@@ -15,7 +15,8 @@ constexpr int kWindowBytes = 32 * 1024;
 /// A block builds a row in shared memory, a window at a time. Its threads hold the first entries
 /// in registers, which is all of them unless the row is dense.
 template <class Math>
-__global__ void __launch_bounds__(1024) expand_rows(const SparseRows input, const Lines out, int window_slots) {
+__global__ void __launch_bounds__(1024)
+    expand_rows(const SparseRows input, const Lines out, int window_slots) {
   using Element = typename Math::Element;
   constexpr int kVector = sizeof(uint4) / sizeof(Element);
   extern __shared__ uint4 shared_vectors[];
@@ -27,7 +28,8 @@ __global__ void __launch_bounds__(1024) expand_rows(const SparseRows input, cons
   for (int i = thread; i < window_slots / kVector; i += threads) shared_vectors[i] = {};
   for (int window = 0; window < out.width; window += window_slots) {
     const auto place = [&](int slot, float value) {
-      if (static_cast<unsigned>(slot - window) < static_cast<unsigned>(window_slots)) reinterpret_cast<Element*>(shared_vectors)[slot - window] = value;
+      if (static_cast<unsigned>(slot - window) < static_cast<unsigned>(window_slots))
+        reinterpret_cast<Element*>(shared_vectors)[slot - window] = value;
     };
     __syncthreads();
     held.for_each(place);
@@ -48,7 +50,8 @@ constexpr int kCopyWarps = 4;
 
 /// Copies squares through shared memory, so that both sides are read along their own lines.
 template <class From, class To>
-__global__ void __launch_bounds__(kCopyWarps* gpu::kWarp) copy_rows(const Transfer transfer, const std::int32_t* slot_of) {
+__global__ void __launch_bounds__(kCopyWarps* gpu::kWarp)
+    copy_rows(const Transfer transfer, const std::int32_t* slot_of) {
   __shared__ float square[kSide][kSide + 1];
   const unsigned across = ceil_div(transfer.out.width, kSide);
   const int first_row = static_cast<int>(blockIdx.x / across) * kSide;
@@ -66,14 +69,18 @@ __global__ void __launch_bounds__(kCopyWarps* gpu::kWarp) copy_rows(const Transf
     }
   };
   for_each(transfer.in, [&](float& cell, int row, int slot) {
-    cell = *address<From>(transfer.in, place_of(transfer.live, row), slot_of != nullptr ? slot_of[slot] : slot);
+    cell = *address<From>(transfer.in, place_of(transfer.live, row),
+                          slot_of != nullptr ? slot_of[slot] : slot);
   });
   __syncthreads();
-  for_each(transfer.out, [&](const float& cell, int row, int slot) { *address<To>(transfer.out, row, slot) = cell; });
+  for_each(transfer.out, [&](const float& cell, int row, int slot) {
+    *address<To>(transfer.out, row, slot) = cell;
+  });
 }
 
 Grid copy_grid(const Transfer& transfer) {
-  return {std::int64_t{ceil_div(transfer.live.bound, kSide)} * ceil_div(transfer.out.width, kSide), kCopyWarps * gpu::kWarp};
+  return {std::int64_t{ceil_div(transfer.live.bound, kSide)} * ceil_div(transfer.out.width, kSide),
+          kCopyWarps * gpu::kWarp};
 }
 
 }  // namespace
@@ -84,16 +91,21 @@ void expand(const Context& context, const SparseRows& input, std::int32_t rows, 
   // Threads enough to hold a row in which one value in six is not zero.
   const int threads = std::clamp(round_up(out.width / 6 / kHeldEntries, gpu::kWarp), 128, 1024);
   with_precision(context, [&]<class Math>(Math) {
-    launch(context, {rows, threads, window_slots * element_bytes}, expand_rows<Math>, input, out, window_slots);
+    launch(context, {rows, threads, window_slots * element_bytes}, expand_rows<Math>, input, out,
+           window_slots);
   });
 }
 
 void relayout(const Context& context, const Transfer& transfer) {
-  with_precision(context, [&]<class Math>(Math) { launch(context, copy_grid(transfer), copy_rows<Math, Math>, transfer, nullptr); });
+  with_precision(context, [&]<class Math>(Math) {
+    launch(context, copy_grid(transfer), copy_rows<Math, Math>, transfer, nullptr);
+  });
 }
 
 void export_rows(const Context& context, const Transfer& transfer, const std::int32_t* slot_of) {
-  with_precision(context, [&]<class Math>(Math) { launch(context, copy_grid(transfer), copy_rows<Math, Fp32>, transfer, slot_of); });
+  with_precision(context, [&]<class Math>(Math) {
+    launch(context, copy_grid(transfer), copy_rows<Math, Fp32>, transfer, slot_of);
+  });
 }
 
 }  // namespace sparseline::cuda

@@ -55,8 +55,11 @@ struct LooseLayer {
   int layer;
 
   explicit LooseLayer(const LayerCall& call)
-      : bias(call.step.loose_bias.in(call.image)), first_slot(call.step.first_loose),
-        outputs(call.step.loose_outputs), activation(call.step.activation), layer(call.layer) {}
+      : bias(call.step.loose_bias.in(call.image)),
+        first_slot(call.step.first_loose),
+        outputs(call.step.loose_outputs),
+        activation(call.step.activation),
+        layer(call.layer) {}
 
   __device__ void mark_live(std::int32_t* reach, Word rows, int first_row, int count) const {
     for (int row = first_row; rows != 0 && row < count; ++row, rows >>= 1U) {

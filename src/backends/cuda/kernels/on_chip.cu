@@ -53,7 +53,8 @@ __device__ void barrier() {
     asm volatile(
         "fence.release.sync_restrict::shared::cta.cluster;"
         "barrier.cluster.arrive.relaxed.aligned;"
-        "barrier.cluster.wait.aligned;" ::: "memory");
+        "barrier.cluster.wait.aligned;" ::
+            : "memory");
   }
 #endif
 }
@@ -65,7 +66,8 @@ class Reach {
  public:
   __device__ void note(const Gathered<kPlanes>& outputs) {
 #pragma unroll
-    for (int i = 0; i < 2 * kPlanes; ++i) seen_[i] |= outputs[i % 2][i / 2] | outputs[2 + i % 2][i / 2];
+    for (int i = 0; i < 2 * kPlanes; ++i)
+      seen_[i] |= outputs[i % 2][i / 2] | outputs[2 + i % 2][i / 2];
   }
 
   __device__ void end_layer(int done) {
@@ -109,22 +111,28 @@ class Walker {
 
  public:
   __device__ Walker(const Arguments& a, std::int64_t first_record, bool scouts, const Word* shared)
-      : a_(a), cursor_(a.records, first_record, lane_id() % 4), scouts_(scouts),
+      : a_(a),
+        cursor_(a.records, first_record, lane_id() % 4),
+        scouts_(scouts),
         in_(static_cast<Word>(__cvta_generic_to_shared(shared + lane_id() / 4))),
-        out_(static_cast<Word>(__cvta_generic_to_shared(shared + a.buffer_words + lane_id() / 4 * C::kLineWords + lane_id() % 4 * 2))) {}
+        out_(static_cast<Word>(__cvta_generic_to_shared(
+            shared + a.buffer_words + lane_id() / 4 * C::kLineWords + lane_id() % 4 * 2))) {}
 
   /// The pairs and the panels change roles at every step, so that nothing is copied.
   __device__ void run(const Window& window) {
     std::array<Pair, 2> pairs{read_pair()};
     std::array<Inputs, 2> panels;
-    while (step(pairs[0], pairs[1], panels[0], panels[1]) && step(pairs[1], pairs[0], panels[1], panels[0])) {
+    while (step(pairs[0], pairs[1], panels[0], panels[1]) &&
+           step(pairs[1], pairs[0], panels[1], panels[0])) {
     }
     reach_.store(a_.transfer.live.reach, window);
   }
 
  private:
   [[nodiscard]] __device__ Pair read_pair() const {
-    return {{cursor_.weights(0), cursor_.weights(1)}, {cursor_.slots(0), cursor_.slots(1)}, cursor_.bias(1)};
+    return {{cursor_.weights(0), cursor_.weights(1)},
+            {cursor_.slots(0), cursor_.slots(1)},
+            cursor_.bias(1)};
   }
 
   /// `held` is the second panel of the pair before. Returns false after the last layer.
@@ -145,7 +153,8 @@ class Walker {
     if constexpr (!C::kLoadsEarly) next = read_pair();
     if constexpr (!C::kPlain) {
       carried_.add(sums);
-      if (flags & gpu::kEndsTile) store(carried_.finish(pair.bias, a_.activation), tile_of(pair.slots[0]));
+      if (flags & gpu::kEndsTile)
+        store(carried_.finish(pair.bias, a_.activation), tile_of(pair.slots[0]));
       if (flags & (gpu::kEndsTile | gpu::kEndsWork)) carried_ = {};
     } else {
       const auto outputs = sums.finish(pair.bias, {a_.activation.low, a_.activation.high, true});
@@ -169,7 +178,9 @@ class Walker {
         asm volatile("ld.shared::cluster.u32 %0, [%1];" : "=r"(input) : "r"(at + plane));
 #endif
       } else {
-        asm volatile("ld.shared.u32 %0, [%1];" : "=r"(input) : "r"(in_ + slot * C::kLineWords * 4 + plane));
+        asm volatile("ld.shared.u32 %0, [%1];"
+                     : "=r"(input)
+                     : "r"(in_ + slot * C::kLineWords * 4 + plane));
       }
     }
     return inputs;
@@ -180,8 +191,10 @@ class Walker {
 #pragma unroll
     for (int i = 0; i < 2 * C::kPlanes; ++i) {
       const int upper = i % 2;
-      const Word at = out_ + 4 * ((tile * 16 + upper * 8) * C::kLineWords + i / 2 * gpu::kPlaneColumns);
-      asm volatile("st.shared.v2.u32 [%0], {%1, %2};" ::"r"(at), "r"(outputs[2 * upper][i / 2]), "r"(outputs[2 * upper + 1][i / 2]));
+      const Word at =
+          out_ + 4 * ((tile * 16 + upper * 8) * C::kLineWords + i / 2 * gpu::kPlaneColumns);
+      asm volatile("st.shared.v2.u32 [%0], {%1, %2};" ::"r"(at), "r"(outputs[2 * upper][i / 2]),
+                   "r"(outputs[2 * upper + 1][i / 2]));
     }
   }
 
@@ -206,7 +219,8 @@ class Walker {
 };
 
 template <class C>
-__global__ void __launch_bounds__(gpu::kOnChipWarps* gpu::kWarp, 1) on_chip(const __grid_constant__ Arguments a) {
+__global__ void __launch_bounds__(gpu::kOnChipWarps* gpu::kWarp, 1)
+    on_chip(const __grid_constant__ Arguments a) {
   using Math = typename C::Math;
   extern __shared__ uint4 shared_vectors[];
   auto* const shared = reinterpret_cast<Word*>(shared_vectors);
@@ -215,8 +229,9 @@ __global__ void __launch_bounds__(gpu::kOnChipWarps* gpu::kWarp, 1) on_chip(cons
   const unsigned row_block = C::kCluster ? blockIdx.x / a.parts : blockIdx.x % a.row_blocks;
   const auto window_at = [&](int boundary) {
     const gpu::Share share = a.shares[boundary * a.parts + part];
-    return Window{static_cast<int>(row_block) * C::kPlanes * gpu::kPlaneColumns * Math::kRowsPerWord,
-                  count_of(a.transfer.live), a.tiles + share.first, share.count};
+    return Window{
+        static_cast<int>(row_block) * C::kPlanes * gpu::kPlaneColumns * Math::kRowsPerWord,
+        count_of(a.transfer.live), a.tiles + share.first, share.count};
   };
   const Window first = window_at(0);
   const Window last = window_at(a.layers);
@@ -244,19 +259,20 @@ void run_on_chip(const Context& context, const OnChipCall& call, const Transfer&
   const int block_rows = call.planes * gpu::kPlaneColumns * context.target.rows_per_word();
   const int row_blocks = ceil_div(transfer.live.bound, block_rows);
   const std::int64_t boundary = call.first;
-  const Arguments arguments{.records = step.records.in(call.image),
-                            .starts = step.starts.in(call.image) + boundary * shape.parts * shape.warps,
-                            .shares = step.shares.in(call.image) + boundary * shape.parts,
-                            .tiles = step.tiles.in(call.image),
-                            .activation = step.activation,
-                            .first_layer = call.step_layer + call.first,
-                            .layers = call.end - call.first,
-                            .parts = static_cast<unsigned>(shape.parts),
-                            .row_blocks = static_cast<unsigned>(row_blocks),
-                            .buffer_words = shape.slots * gpu::line_words(call.planes),
-                            .skips_zeros = call.keeps_zero,
-                            .sparse = call.sparse,
-                            .transfer = transfer};
+  const Arguments arguments{
+      .records = step.records.in(call.image),
+      .starts = step.starts.in(call.image) + boundary * shape.parts * shape.warps,
+      .shares = step.shares.in(call.image) + boundary * shape.parts,
+      .tiles = step.tiles.in(call.image),
+      .activation = step.activation,
+      .first_layer = call.step_layer + call.first,
+      .layers = call.end - call.first,
+      .parts = static_cast<unsigned>(shape.parts),
+      .row_blocks = static_cast<unsigned>(row_blocks),
+      .buffer_words = shape.slots * gpu::line_words(call.planes),
+      .skips_zeros = call.keeps_zero,
+      .sparse = call.sparse,
+      .transfer = transfer};
   const Grid grid{.blocks = std::int64_t{row_blocks} * shape.parts,
                   .threads = shape.warps * gpu::kWarp,
                   .shared_bytes = gpu::on_chip_bytes(shape.slots, call.planes),
@@ -264,7 +280,10 @@ void run_on_chip(const Context& context, const OnChipCall& call, const Transfer&
   with_precision(context, [&]<class Math>(Math) {
     with_constant<1, 2, 3>(call.planes, [&](auto kPlanes) {
       with_constant<false, true>(shape.cluster, [&](auto kCluster) {
-        launch(context, grid, step.plain ? on_chip<Config<Math, kPlanes, kCluster, true>> : on_chip<Config<Math, kPlanes, kCluster, false>>, arguments);
+        launch(context, grid,
+               step.plain ? on_chip<Config<Math, kPlanes, kCluster, true>>
+                          : on_chip<Config<Math, kPlanes, kCluster, false>>,
+               arguments);
       });
     });
   });

@@ -27,7 +27,8 @@ class Mover {
       const auto tiles = tiles_from(window, first);
       std::array<std::array<Piece, kRows>, kAtOnce> pieces;
 #pragma unroll
-      for (int n = 0; n < kAtOnce * kRows; ++n) pieces[n / kRows][n % kRows] = starts[n % kRows][4 * tiles[n / kRows]];
+      for (int n = 0; n < kAtOnce * kRows; ++n)
+        pieces[n / kRows][n % kRows] = starts[n % kRows][4 * tiles[n / kRows]];
 #pragma unroll
       for (int n = 0; n < kAtOnce * kPlanes; ++n) {
         const int tile = first + n / kPlanes * warp_count();
@@ -51,12 +52,15 @@ class Mover {
         if (tile >= window.tile_count) break;
         Words<4> words{};
 #pragma unroll
-        for (int j = 0; j < 4; ++j) words[j] = lines != nullptr ? lines[index(tile, n % kPlanes, j)] : 0;
+        for (int j = 0; j < 4; ++j)
+          words[j] = lines != nullptr ? lines[index(tile, n % kPlanes, j)] : 0;
         words = skewed(words);
 #pragma unroll
         for (int half = 0; half < Math::kRowsPerWord; ++half) {
           const std::int64_t to = row(window, n % kPlanes * Math::kRowsPerWord + half);
-          if (to < window.count) static_cast<Piece*>(out.data)[to * (out.width / 4) + 4 * tiles[n / kPlanes] + quad_] = to_piece(words, half);
+          if (to < window.count)
+            static_cast<Piece*>(out.data)[to * (out.width / 4) + 4 * tiles[n / kPlanes] + quad_] =
+                to_piece(words, half);
         }
       }
     }
@@ -68,15 +72,19 @@ class Mover {
   static constexpr int kAtOnce = 5;  ///< Tiles in flight hide the latency of memory.
 
   [[nodiscard]] __device__ int row(const Window& window, int i) const {
-    return window.first_row + (i / Math::kRowsPerWord * gpu::kPlaneColumns + column_) * Math::kRowsPerWord + i % Math::kRowsPerWord;
+    return window.first_row +
+           (i / Math::kRowsPerWord * gpu::kPlaneColumns + column_) * Math::kRowsPerWord +
+           i % Math::kRowsPerWord;
   }
 
   /// The last block repeats the last row, and does not store the copies.
-  [[nodiscard]] __device__ std::array<const Piece*, kRows> row_starts(const Transfer& transfer, const Window& window) const {
+  [[nodiscard]] __device__ std::array<const Piece*, kRows> row_starts(const Transfer& transfer,
+                                                                      const Window& window) const {
     std::array<const Piece*, kRows> starts;
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
-      starts[i] = address<Math, const Piece>(transfer.in, place_of(transfer.live, min(row(window, i), window.count - 1)), 4 * quad_);
+      starts[i] = address<Math, const Piece>(
+          transfer.in, place_of(transfer.live, min(row(window, i), window.count - 1)), 4 * quad_);
     }
     return starts;
   }
@@ -84,13 +92,15 @@ class Mover {
   __device__ static std::array<int, kAtOnce> tiles_from(const Window& window, int first) {
     std::array<int, kAtOnce> tiles;
 #pragma unroll
-    for (int k = 0; k < kAtOnce; ++k) tiles[k] = __ldg(window.tiles + min(first + k * warp_count(), window.tile_count - 1));
+    for (int k = 0; k < kAtOnce; ++k)
+      tiles[k] = __ldg(window.tiles + min(first + k * warp_count(), window.tile_count - 1));
     return tiles;
   }
 
   // Access j of a lane is to its slot j ^ q, which puts the four quads in different banks.
   [[nodiscard]] __device__ int index(int tile, int plane, int j) const {
-    return (tile * 16 + 4 * quad_ + (j ^ quad_)) * gpu::line_words(kPlanes) + plane * gpu::kPlaneColumns + column_;
+    return (tile * 16 + 4 * quad_ + (j ^ quad_)) * gpu::line_words(kPlanes) +
+           plane * gpu::kPlaneColumns + column_;
   }
 
   [[nodiscard]] __device__ Words<4> skewed(Words<4> words) const {
@@ -105,8 +115,10 @@ class Mover {
 
   __device__ static Words<4> to_words(const Piece* rows) {
     if constexpr (Math::kHalf) {
-      return {{__byte_perm(rows[0][0], rows[1][0], kLowHalves), __byte_perm(rows[0][0], rows[1][0], kHighHalves),
-               __byte_perm(rows[0][1], rows[1][1], kLowHalves), __byte_perm(rows[0][1], rows[1][1], kHighHalves)}};
+      return {{__byte_perm(rows[0][0], rows[1][0], kLowHalves),
+               __byte_perm(rows[0][0], rows[1][0], kHighHalves),
+               __byte_perm(rows[0][1], rows[1][1], kLowHalves),
+               __byte_perm(rows[0][1], rows[1][1], kHighHalves)}};
     } else {
       return rows[0];
     }
@@ -131,8 +143,11 @@ __device__ void load_sparse(const SparseRows& input, const Window& window, Word*
   constexpr int kAtOnce = 12;
   constexpr int kLanes = 16;  // To a row.
   const auto thread = static_cast<int>(threadIdx.x);
-  const int rows = min(kPlanes * gpu::kPlaneColumns * Math::kRowsPerWord, window.count - window.first_row);
-  for (int i = thread; i < window.tile_count * 4 * gpu::line_words(kPlanes); i += warp_count() * gpu::kWarp) reinterpret_cast<uint4*>(lines)[i] = {};
+  const int rows =
+      min(kPlanes * gpu::kPlaneColumns * Math::kRowsPerWord, window.count - window.first_row);
+  for (int i = thread; i < window.tile_count * 4 * gpu::line_words(kPlanes);
+       i += warp_count() * gpu::kWarp)
+    reinterpret_cast<uint4*>(lines)[i] = {};
   __syncthreads();
   for (int row = thread / kLanes; row < rows; row += warp_count() * gpu::kWarp / kLanes) {
     auto* const column = reinterpret_cast<typename Math::Element*>(lines) + row;
@@ -140,7 +155,9 @@ __device__ void load_sparse(const SparseRows& input, const Window& window, Word*
     const auto count = static_cast<int>(input.offsets[window.first_row + row + 1] - begin);
     for (int first = thread % kLanes; first < count; first += kLanes * kAtOnce) {
       const Entries<kAtOnce> entries(input, begin, count, first, kLanes);
-      entries.for_each([&](int slot, float value) { column[slot * gpu::line_words(kPlanes) * Math::kRowsPerWord] = value; });
+      entries.for_each([&](int slot, float value) {
+        column[slot * gpu::line_words(kPlanes) * Math::kRowsPerWord] = value;
+      });
     }
   }
 }

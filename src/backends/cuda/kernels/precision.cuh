@@ -43,9 +43,12 @@ struct Fp16 {
     return pair.x | Word{pair.y} << 16U;
   }
   __device__ static std::array<float, 2> unpack(Word word) {
-    return {__half2float(__ushort_as_half(word & 0xFFFFU)), __half2float(__ushort_as_half(word >> 16U))};
+    return {__half2float(__ushort_as_half(word & 0xFFFFU)),
+            __half2float(__ushort_as_half(word >> 16U))};
   }
-  __device__ static bool is_nonzero(Word word, int row) { return (word & 0x7FFFU << (16 * row)) != 0; }
+  __device__ static bool is_nonzero(Word word, int row) {
+    return (word & 0x7FFFU << (16 * row)) != 0;
+  }
 };
 
 template <class Action>
@@ -60,7 +63,8 @@ void with_precision(const Context& context, Action action) {
 /// The address of an activation, as a T.
 template <class Math, class T = typename Math::Element>
 __device__ T* address(const Lines& lines, std::int64_t row, std::int64_t slot) {
-  return reinterpret_cast<T*>(static_cast<typename Math::Element*>(lines.data) + lines.index(row, slot));
+  return reinterpret_cast<T*>(static_cast<typename Math::Element*>(lines.data) +
+                              lines.index(row, slot));
 }
 
 /// NaN stays NaN.

@@ -50,13 +50,15 @@ __global__ void pushed(const LooseLayer layer, const std::int64_t* starts, const
 
 }  // namespace
 
-void run_pushed(const Context& context, const LayerCall& call, const SparseRows& input, const Transfer& transfer) {
+void run_pushed(const Context& context, const LayerCall& call, const SparseRows& input,
+                const Transfer& transfer) {
   const gpu::EdgeLists lists = call.step.pushed.value_or(gpu::EdgeLists{});
   const int row_bytes = call.step.loose_outputs * static_cast<int>(sizeof(float));
   const int warps = std::min(kMostWarps, context.target.limits.shared_bytes / row_bytes);
   with_precision(context, [&]<class Math>(Math) {
-    launch(context, {ceil_div(transfer.live.bound, warps), warps * gpu::kWarp, warps * row_bytes}, pushed<Math>,
-           LooseLayer(call), lists.starts.in(call.image), lists.edges.in(call.image), input, transfer);
+    launch(context, {ceil_div(transfer.live.bound, warps), warps * gpu::kWarp, warps * row_bytes},
+           pushed<Math>, LooseLayer(call), lists.starts.in(call.image), lists.edges.in(call.image),
+           input, transfer);
   });
 }
 

@@ -26,7 +26,10 @@ struct Arguments {
 /// One quarter of a warp's edges, list after list. They are loaded a batch before their use.
 class EdgeStream {
  public:
-  __device__ explicit EdgeStream(const gpu::Edge* first) : next_(reinterpret_cast<const uint4*>(first) + lane_id() / kLineLanes) { request(); }
+  __device__ explicit EdgeStream(const gpu::Edge* first)
+      : next_(reinterpret_cast<const uint4*>(first) + lane_id() / kLineLanes) {
+    request();
+  }
 
   /// Sums the next list, of `pairs` pairs. `lines` is this lane's share of the stage's first line.
   template <class Math>
@@ -62,7 +65,8 @@ __global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
   const unsigned group = blockIdx.x % a.groups;
   const int piece = lane_id() % kLineLanes;
   const int member = lane_id() / kLineLanes;
-  const int line_row = static_cast<int>(blockIdx.x / a.groups) * kLineLanes * LooseSums<Math>::kRows;
+  const int line_row =
+      static_cast<int>(blockIdx.x / a.groups) * kLineLanes * LooseSums<Math>::kRows;
   const int first_row = line_row + piece * LooseSums<Math>::kRows;
   const int count = count_of(a.transfer.live);
   if (line_row >= count) return;
@@ -71,13 +75,17 @@ __global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
   const auto input_count = static_cast<int>(a.input_start[group + 1] - a.input_start[group]);
   const int stages = ceil_div(input_count, a.stage_inputs);
   const auto* const in = address<Math>(a.transfer.in, first_row, 0);
-  const auto lines_of = [&](int stage) { return shared_vectors + (stage % 2 * (a.stage_inputs + 1) + 1) * kLineLanes + piece; };
+  const auto lines_of = [&](int stage) {
+    return shared_vectors + (stage % 2 * (a.stage_inputs + 1) + 1) * kLineLanes + piece;
+  };
   const auto start_copy = [&](int stage) {
     const int lines = min(a.stage_inputs, input_count - stage * a.stage_inputs);
 #pragma unroll 5
-    for (int line = static_cast<int>(threadIdx.x / kLineLanes); line < lines; line += kThreads / kLineLanes) {
+    for (int line = static_cast<int>(threadIdx.x / kLineLanes); line < lines;
+         line += kThreads / kLineLanes) {
       const std::int64_t slot = __ldg(inputs + stage * a.stage_inputs + line);
-      __pipeline_memcpy_async(lines_of(stage) + line * kLineLanes, in + (slot << a.transfer.in.shift), sizeof(uint4));
+      __pipeline_memcpy_async(lines_of(stage) + line * kLineLanes,
+                              in + (slot << a.transfer.in.shift), sizeof(uint4));
     }
     __pipeline_commit();
   };
@@ -94,18 +102,23 @@ __global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
     __syncthreads();
     start_copy(stage + 1);
 #pragma unroll
-    for (int quad = 0; quad < kQuads; ++quad) edges.sum(sums[quad], __shfl_sync(kAllLanes, own_pairs, quad), lines_of(stage));
+    for (int quad = 0; quad < kQuads; ++quad)
+      edges.sum(sums[quad], __shfl_sync(kAllLanes, own_pairs, quad), lines_of(stage));
   }
 
   Word live = 0;
 #pragma unroll
   for (int quad = 0; quad < kQuads; ++quad) {
-    const int output = ((static_cast<int>(group) * gpu::kStagedWarps + warp_id()) * kQuads + quad) * gpu::kQuad + member;
+    const int output =
+        ((static_cast<int>(group) * gpu::kStagedWarps + warp_id()) * kQuads + quad) * gpu::kQuad +
+        member;
     if (output >= a.layer.outputs) continue;
-    live |= sums[quad].store(address<Math, Words<4>>(a.transfer.out, first_row, a.layer.first_slot + output),
-                             a.layer.bias[output], a.layer.activation);
+    live |= sums[quad].store(
+        address<Math, Words<4>>(a.transfer.out, first_row, a.layer.first_slot + output),
+        a.layer.bias[output], a.layer.activation);
   }
-  for (int other = kLineLanes; other < gpu::kWarp; other *= 2) live |= __shfl_xor_sync(kAllLanes, live, other);
+  for (int other = kLineLanes; other < gpu::kWarp; other *= 2)
+    live |= __shfl_xor_sync(kAllLanes, live, other);
   if (member == 0) a.layer.mark_live(a.transfer.live.reach, live, first_row, count);
 }
 
@@ -113,14 +126,22 @@ __global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
 
 void run_staged(const Context& context, const LayerCall& call, const Transfer& transfer) {
   const auto& stages = std::get<gpu::Stages>(call.step.loose);
-  const Arguments arguments{LooseLayer(call), stages.input_start.in(call.image), stages.inputs.in(call.image),
-                            stages.list_start.in(call.image), stages.lists.starts.in(call.image),
-                            stages.lists.edges.in(call.image), static_cast<unsigned>(stages.groups),
-                            stages.stage_inputs, transfer};
-  const std::int64_t lines = ceil_div(transfer.live.bound, gpu::kStageLineBytes / context.target.element_bytes());
-  const Grid grid{lines * stages.groups, kThreads, 2 * (stages.stage_inputs + 1) * gpu::kStageLineBytes};
+  const Arguments arguments{LooseLayer(call),
+                            stages.input_start.in(call.image),
+                            stages.inputs.in(call.image),
+                            stages.list_start.in(call.image),
+                            stages.lists.starts.in(call.image),
+                            stages.lists.edges.in(call.image),
+                            static_cast<unsigned>(stages.groups),
+                            stages.stage_inputs,
+                            transfer};
+  const std::int64_t lines =
+      ceil_div(transfer.live.bound, gpu::kStageLineBytes / context.target.element_bytes());
+  const Grid grid{lines * stages.groups, kThreads,
+                  2 * (stages.stage_inputs + 1) * gpu::kStageLineBytes};
   with_precision(context, [&]<class Math>(Math) {
-    with_constant<1, 2, 4, 8>(stages.quads, [&](auto kQuads) { launch(context, grid, staged<Math, kQuads>, arguments); });
+    with_constant<1, 2, 4, 8>(
+        stages.quads, [&](auto kQuads) { launch(context, grid, staged<Math, kQuads>, arguments); });
   });
 }
 

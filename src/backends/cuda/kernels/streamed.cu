@@ -31,7 +31,8 @@ struct Record {
   uint4 slots;
   float2 bias;
 
-  __device__ explicit Record(RecordCursor<Math>& cursor) : weights(cursor.weights(0)), slots(cursor.slots(0)), bias(cursor.bias(0)) {
+  __device__ explicit Record(RecordCursor<Math>& cursor)
+      : weights(cursor.weights(0)), slots(cursor.slots(0)), bias(cursor.bias(0)) {
     cursor.advance(1);
   }
 };
@@ -53,7 +54,8 @@ class PanelQueue {
     const int first_row = strip + lane_id() % 8 * kPieceRows;
 #pragma unroll
     for (int i = 0; i < kStarts; ++i) {
-      const int place = kGapped ? place_of(transfer.live, min(first_row + i, count - 1)) : first_row;
+      const int place =
+          kGapped ? place_of(transfer.live, min(first_row + i, count - 1)) : first_row;
       starts_[i] = address<Math, const std::byte>(transfer.in, place, 0);
     }
     // Inputs are not needed again, so L2 should keep the outputs for the next layer instead.
@@ -72,7 +74,8 @@ class PanelQueue {
       const uint4 plain = untagged(slots);
       const std::array<Word, 4> four{plain.x, plain.y, plain.z, plain.w};
 #pragma unroll
-      for (int i = 0; i < 4; ++i) request(cell(i, own_list(), lane_id() % 8), std::size_t{four[i]} * line_bytes_);
+      for (int i = 0; i < 4; ++i)
+        request(cell(i, own_list(), lane_id() % 8), std::size_t{four[i]} * line_bytes_);
     }
     __pipeline_commit();
     turn_ = (turn_ + 1) % gpu::kPanelsAhead;
@@ -105,15 +108,20 @@ class PanelQueue {
   __device__ void request(Piece* to, std::size_t offset) const {
     if constexpr (kGapped && Math::kHalf) {
       // Two bytes are too few for an asynchronous copy.
-      const auto half = [&](int row) -> Word { return *reinterpret_cast<const std::uint16_t*>(starts_[row] + offset); };
+      const auto half = [&](int row) -> Word {
+        return *reinterpret_cast<const std::uint16_t*>(starts_[row] + offset);
+      };
 #pragma unroll
       for (int w = 0; w < kWords; ++w) (*to)[w] = half(2 * w) | half(2 * w + 1) << 16U;
     } else if constexpr (!kGapped && kWords == 4) {
-      asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(static_cast<Word>(__cvta_generic_to_shared(to))),
-                   "l"(starts_[0] + offset), "l"(policy_) : "memory");
+      asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(
+                       static_cast<Word>(__cvta_generic_to_shared(to))),
+                   "l"(starts_[0] + offset), "l"(policy_)
+                   : "memory");
     } else {
 #pragma unroll
-      for (int i = 0; i < kStarts; ++i) __pipeline_memcpy_async(&(*to)[i], starts_[i] + offset, sizeof *to / kStarts);
+      for (int i = 0; i < kStarts; ++i)
+        __pipeline_memcpy_async(&(*to)[i], starts_[i] + offset, sizeof *to / kStarts);
     }
   }
 
@@ -131,7 +139,8 @@ __device__ void note_live(const Gathered<kWords>& outputs, Word& seen) {
   for (int i = 0; i < 2 * kWords * Math::kRowsPerWord; ++i) {
     const int piece = i / (kWords * Math::kRowsPerWord);
     const int w = i / Math::kRowsPerWord % kWords;
-    if (Math::is_nonzero(outputs[piece][w] | outputs[2 + piece][w], i % Math::kRowsPerWord)) seen |= 1U << i;
+    if (Math::is_nonzero(outputs[piece][w] | outputs[2 + piece][w], i % Math::kRowsPerWord))
+      seen |= 1U << i;
   }
 }
 
@@ -148,7 +157,8 @@ __global__ void __launch_bounds__(kThreads, 4) streamed(const Arguments a) {
 
   std::array<uint4, gpu::kPanelsAhead> first_panels;
 #pragma unroll
-  for (int i = 0; i < gpu::kPanelsAhead; ++i) first_panels[i] = __ldg(reinterpret_cast<const uint4*>(&run.panels[i]) + Queue::own_list());
+  for (int i = 0; i < gpu::kPanelsAhead; ++i)
+    first_panels[i] = __ldg(reinterpret_cast<const uint4*>(&run.panels[i]) + Queue::own_list());
   const int first_tile = run.first_tile;
   RecordCursor<Math> cursor(a.records, run.first_record, Queue::own_list());
   Record<Math> next(cursor);
@@ -158,9 +168,11 @@ __global__ void __launch_bounds__(kThreads, 4) streamed(const Arguments a) {
 
   Queue queue(a.transfer, strip, count, shared_vectors, a.stays_in_l2);
   const unsigned line_bytes = sizeof(typename Math::Element) << a.transfer.out.shift;
-  auto* const out = address<Math, std::byte>(a.transfer.out, strip + t * kLaneRows, first_tile * 16 + g);
+  auto* const out =
+      address<Math, std::byte>(a.transfer.out, strip + t * kLaneRows, first_tile * 16 + g);
 #pragma unroll
-  for (int i = 0; i < gpu::kPanelsAhead; ++i) queue.push(first_panels[i], flags_of(first_panels[i]));
+  for (int i = 0; i < gpu::kPanelsAhead; ++i)
+    queue.push(first_panels[i], flags_of(first_panels[i]));
   Panel<Math, kWords> panel;
   Sums<Math, kWords> small{};
   Sums<Math, kWords> large{};
@@ -168,7 +180,8 @@ __global__ void __launch_bounds__(kThreads, 4) streamed(const Arguments a) {
   for (Word flags = 0; !(flags & gpu::kEndsWork);) {
     const Record<Math> record = next;
     flags = flags_of(record.slots);
-    if (a.single_tiles) flags = gpu::kFresh | ((flags & gpu::kEndsTile) != 0 ? gpu::kEndsTile | gpu::kEndsWork : 0);
+    if (a.single_tiles)
+      flags = gpu::kFresh | ((flags & gpu::kEndsTile) != 0 ? gpu::kEndsTile | gpu::kEndsWork : 0);
     next = Record<Math>(cursor);
     if (flags & gpu::kFresh) {
       panel.hold(queue.pop());
@@ -190,7 +203,8 @@ __global__ void __launch_bounds__(kThreads, 4) streamed(const Arguments a) {
   }
 
 #pragma unroll
-  for (int other = 4; other < gpu::kWarp; other *= 2) seen |= __shfl_xor_sync(kAllLanes, seen, other);
+  for (int other = 4; other < gpu::kWarp; other *= 2)
+    seen |= __shfl_xor_sync(kAllLanes, seen, other);
   for (int i = g; i < 2 * kLaneRows; i += 8) {
     const int row = strip + (t + i / kLaneRows * 4) * kLaneRows + i % kLaneRows;
     if ((seen >> i & 1U) != 0 && row < count) a.transfer.live.reach[row] = a.layer + 1;
@@ -205,16 +219,25 @@ void run_streamed(const Context& context, const LayerCall& call, const Transfer&
   const int strip_rows = 8 * words * target.rows_per_word();
   const int strips = ceil_div(transfer.live.bound, strip_rows);
   const gpu::Runs& runs = gpu::choose_runs(call.step, transfer.live.bound, target);
-  const Arguments arguments{runs.table.in(call.image), call.step.records.in(call.image),
-                            call.step.activation, call.layer, static_cast<unsigned>(runs.count),
-                            static_cast<unsigned>(strips), transfer, &runs == &call.step.single_tiles,
+  const Arguments arguments{runs.table.in(call.image),
+                            call.step.records.in(call.image),
+                            call.step.activation,
+                            call.layer,
+                            static_cast<unsigned>(runs.count),
+                            static_cast<unsigned>(strips),
+                            transfer,
+                            &runs == &call.step.single_tiles,
                             gpu::stays_in_l2(transfer.out.width, transfer.live.bound, target)};
   const std::int64_t blocks = ceil_div(std::int64_t{strips} * runs.count, kWarpsPerBlock);
   const bool gapped = transfer.live.gapped != nullptr || 1 << transfer.in.shift < strip_rows;
   with_precision(context, [&]<class Math>(Math) {
     with_constant<2, 4>(words, [&](auto kWords) {
-      const Grid grid{.blocks = blocks, .threads = kThreads, .shared_bytes = kQueueBytes<kWords>, .overlaps = true};
-      launch(context, grid, gapped ? streamed<Math, kWords, true> : streamed<Math, kWords, false>, arguments);
+      const Grid grid{.blocks = blocks,
+                      .threads = kThreads,
+                      .shared_bytes = kQueueBytes<kWords>,
+                      .overlaps = true};
+      launch(context, grid, gapped ? streamed<Math, kWords, true> : streamed<Math, kWords, false>,
+             arguments);
     });
   });
 }

@@ -25,16 +25,22 @@ class RecordCursor {
   __device__ RecordCursor(const std::byte* records, std::int64_t first, int list)
       : weights_(records + first * kBytes + lane_id() * sizeof(uint4)),
         slots_(records + first * kBytes + kHeader + list * sizeof(uint4)),
-        bias_(records + first * kBytes + kHeader + offsetof(gpu::RecordHeader, bias) + lane_id() / 4 * sizeof(float2)) {}
+        bias_(records + first * kBytes + kHeader + offsetof(gpu::RecordHeader, bias) +
+              lane_id() / 4 * sizeof(float2)) {}
 
   [[nodiscard]] __device__ Weights<Math> weights(std::ptrdiff_t record) const {
     Weights<Math> weights;
 #pragma unroll
-    for (std::size_t i = 0; i < weights.size(); ++i) weights[i] = read16(weights_ + record * kBytes + i * gpu::kWarp * sizeof(uint4));
+    for (std::size_t i = 0; i < weights.size(); ++i)
+      weights[i] = read16(weights_ + record * kBytes + i * gpu::kWarp * sizeof(uint4));
     return weights;
   }
-  [[nodiscard]] __device__ uint4 slots(std::ptrdiff_t record) const { return read16(slots_ + record * kBytes); }
-  [[nodiscard]] __device__ float2 bias(std::ptrdiff_t record) const { return read8(bias_ + record * kBytes); }
+  [[nodiscard]] __device__ uint4 slots(std::ptrdiff_t record) const {
+    return read16(slots_ + record * kBytes);
+  }
+  [[nodiscard]] __device__ float2 bias(std::ptrdiff_t record) const {
+    return read8(bias_ + record * kBytes);
+  }
 
   __device__ void advance(unsigned records) {
     weights_ += std::size_t{records} * kBytes;
@@ -45,8 +51,10 @@ class RecordCursor {
   /// Asks L2 for `count` records, starting `distance` ahead.
   __device__ void prefetch(std::ptrdiff_t distance, int count) const {
     constexpr int kLine = 128;
-    const std::byte* const first = weights_ + distance * kBytes + lane_id() * (kLine - sizeof(uint4));
-    for (int at = 0; at < count * kBytes; at += gpu::kWarp * kLine) asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
+    const std::byte* const first =
+        weights_ + distance * kBytes + lane_id() * (kLine - sizeof(uint4));
+    for (int at = 0; at < count * kBytes; at += gpu::kWarp * kLine)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
   }
 
  private:
@@ -55,7 +63,9 @@ class RecordCursor {
   // Volatile, so that the compiler does not move a load down to its first use.
   __device__ static uint4 read16(const std::byte* at) {
     uint4 words;
-    asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w) : "l"(at));
+    asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+                 : "l"(at));
     return words;
   }
   __device__ static float2 read8(const std::byte* at) {
@@ -70,7 +80,9 @@ class RecordCursor {
 };
 
 __device__ inline Word flags_of(const uint4& slots) { return slots.x; }
-__device__ inline int tile_of(const uint4& slots) { return static_cast<int>(slots.y >> gpu::kTagShift); }
+__device__ inline int tile_of(const uint4& slots) {
+  return static_cast<int>(slots.y >> gpu::kTagShift);
+}
 __device__ inline uint4 untagged(const uint4& slots) {
   return {slots.x & gpu::kSlotMask, slots.y & gpu::kSlotMask, slots.z & gpu::kSlotMask, slots.w};
 }
@@ -85,12 +97,14 @@ struct Sums : std::array<std::array<std::array<float, 4>, kWords>, Math::kRowsPe
   __device__ void add(const Sums& other) {
 #pragma unroll
     for (int n = 0; n < 4 * kWords * Math::kRowsPerWord; ++n) {
-      (*this)[n / 4 / kWords][n / 4 % kWords][n % 4] += other[n / 4 / kWords][n / 4 % kWords][n % 4];
+      (*this)[n / 4 / kWords][n / 4 % kWords][n % 4] +=
+          other[n / 4 / kWords][n / 4 % kWords][n % 4];
     }
   }
 
   /// Returns the outputs as [last index of the sums][word].
-  [[nodiscard]] __device__ Gathered<kWords> finish(float2 bias, const plan::Activation& activation) const {
+  [[nodiscard]] __device__ Gathered<kWords> finish(float2 bias,
+                                                   const plan::Activation& activation) const {
     Gathered<kWords> outputs;
 #pragma unroll
     for (int n = 0; n < 4 * kWords; ++n) {
@@ -144,7 +158,8 @@ class Panel<Fp32, kWords> {
     return __float_as_uint(__uint_as_float(number) - __uint_as_float(number & 0xFFFFE000U));
   }
 
-  __device__ static void multiply(const uint4& a, const Gathered<kWords>& b, std::size_t step, Sums<Fp32, kWords>& sums) {
+  __device__ static void multiply(const uint4& a, const Gathered<kWords>& b, std::size_t step,
+                                  Sums<Fp32, kWords>& sums) {
 #pragma unroll
     for (int w = 0; w < kWords; ++w) {
       auto& c = sums[0][w];
@@ -168,7 +183,8 @@ class Panel<Fp16, kWords> {
     for (int i = 0; i < 2 * kWords; ++i) {
       const int w = i / 2;
       const Word halves = i % 2 == 0 ? kLowHalves : kHighHalves;
-      held_[i] = {__byte_perm(inputs[0][w], inputs[1][w], halves), __byte_perm(inputs[2][w], inputs[3][w], halves)};
+      held_[i] = {__byte_perm(inputs[0][w], inputs[1][w], halves),
+                  __byte_perm(inputs[2][w], inputs[3][w], halves)};
     }
   }
 

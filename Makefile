@@ -1,0 +1,39 @@
+# The two commands of the README. Underneath is CMake with the presets of CMakePresets.json.
+
+SPARSELINE := build/sparseline
+DEMO := build/demo
+
+.PHONY: all run test sanitize lint format setup clean
+
+all: setup
+	@test -f build/build.ninja || cmake --preset release
+	cmake --build --preset release --target sparseline_command
+
+run: all
+	@mkdir -p $(DEMO)
+	@test -d $(DEMO)/network || $(SPARSELINE) generate network $(DEMO)/network --neurons 1024 --layers 120
+	@test -f $(DEMO)/input.tsv || $(SPARSELINE) generate input $(DEMO)/input.tsv --neurons 1024
+	$(SPARSELINE) run $(DEMO)/network $(DEMO)/input.tsv --check 64
+
+test: all
+	cmake --build --preset release
+	ctest --preset release --parallel $(shell nproc)
+
+sanitize: setup
+	cmake --preset sanitize
+	cmake --build --preset sanitize
+	ctest --preset sanitize --parallel $(shell nproc)
+
+lint: setup
+	@tools/install-packages lint
+	tools/lint
+
+format:
+	@tools/install-packages lint
+	tools/lint --fix-format
+
+setup:
+	@tools/install-packages
+
+clean:
+	rm -rf build build-sanitize build-lint
