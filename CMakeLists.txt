@@ -22,6 +22,7 @@ find_package(hwy REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(LibArchive REQUIRED)
+find_package(ZLIB REQUIRED)
 include(cmake/cuda.cmake)
 include(cmake/unity.cmake)
 

@@ -8,7 +8,7 @@ target_compile_features(sparseline PUBLIC cxx_std_20)
 target_include_directories(sparseline PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE .)
 target_link_libraries(sparseline PRIVATE
   OpenMP::OpenMP_CXX hwy::hwy fmt::fmt nlohmann_json::nlohmann_json LibArchive::LibArchive
-  ${CMAKE_DL_LIBS})
+  ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 # What the command, the tests and the tools see beyond the public API.
 add_library(sparseline_internals INTERFACE)

@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include <numeric>
+#include <set>
 
 #include "core/matrix_tools.hpp"
 #include "core/meaning.hpp"
@@ -139,8 +140,9 @@ TEST_P(Backends, HoldsTheErrorBoundAtExtremeScales) {
     rows[1][i] = random.between(-1e-20, 1e-20);
     rows[2][i] = rows[i % 50 == 0 ? 0 : 1][i];
   }
-  for (const double structured : {0, 1})
+  for (const double structured : {0, 1}) {
     expect_right(Network({Layer{awkward_weights(random, 200, 200, structured)}}), dense(rows));
+  }
 }
 
 TEST_P(Backends, HoldsTheErrorBoundWhereTruncationIsWorst) {
@@ -222,6 +224,23 @@ TEST_P(Backends, MergesDuplicatesWithoutChangingABit) {
   EXPECT_EQ(merged.categories, plain.categories);
   EXPECT_EQ(merged.values, plain.values);
   EXPECT_EQ(runner.live_rows(), live);
+}
+
+TEST_P(Backends, HashesSaturatedRowsApart) {
+  constexpr int kBits = 10;
+  std::vector<std::vector<float>> rows(1 << kBits, std::vector<float>(kBits));
+  std::vector<std::vector<float>> identity(kBits, std::vector<float>(kBits));
+  for (int bit = 0; bit < kBits; ++bit) {
+    identity[bit][bit] = 1;
+    for (int row = 0; row < 1 << kBits; ++row) rows[row][bit] = 32 * (row >> bit & 1);
+  }
+  const Runner runner = load(Network({Layer{dense(identity)}}));
+  const auto batch = runner.backend().make_batch(0);
+  batch->upload(dense(rows));
+  batch->restart();
+  batch->advance(1);
+  const auto hashes = batch->hashes();
+  EXPECT_EQ(std::set(hashes.begin(), hashes.end()).size(), rows.size() - 1);
 }
 
 TEST_P(Backends, DropsOnlyRowsThatAreEqualInFull) {

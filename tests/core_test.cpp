@@ -55,8 +55,9 @@ TEST(Engine, RunsBesideOthersOnSeparateThreads) {
   const SparseMatrix input = awkward_input(random, 200, network.inputs());
   const Result expected = Engine(network).run(input);
   std::array<std::jthread, 3> threads;
-  for (auto& thread : threads)
+  for (auto& thread : threads) {
     thread = std::jthread([&] { EXPECT_EQ(Engine(network).run(input).values, expected.values); });
+  }
 }
 
 TEST(Parallel, ReportsTheFirstFailure) {

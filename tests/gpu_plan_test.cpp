@@ -37,8 +37,9 @@ class Interpreter {
  public:
   Interpreter(const gpu::Step& step, bool half)
       : step_(step), half_(half), bytes_(step.image.size()) {
-    for (const auto& piece : step.image.pieces())
+    for (const auto& piece : step.image.pieces()) {
       std::ranges::copy(piece.bytes, bytes_.data() + piece.offset);
+    }
   }
 
   [[nodiscard]] Slots run(const Slots& in) const {
@@ -55,9 +56,10 @@ class Interpreter {
 
   [[nodiscard]] double weight(const std::byte* record, int output, int t, int load) const {
     const int lane = output % 8 * 4 + t;
-    if (half_)
+    if (half_) {
       return from_half(reinterpret_cast<const std::uint16_t*>(
           record)[lane * 8 + load / 2 * 4 + output / 8 * 2 + load % 2]);
+    }
     return reinterpret_cast<const float*>(
         record)[(load / 2 * gpu::kWarp + lane) * 4 + load % 2 * 2 + output / 8];
   }
@@ -71,16 +73,18 @@ class Interpreter {
 
   void multiply(const std::byte* record, const Addresses& panel, const Read& read,
                 Sums& sums) const {
-    for (int i = 0; i < 256; ++i)
+    for (int i = 0; i < 256; ++i) {
       sums[i / 16] +=
           weight(record, i / 16, i % 4, i / 4 % 4) * read(panel[i % 4][i / 4 % 4] & gpu::kSlotMask);
+    }
   }
 
   void finish(const std::byte* record, Sums& sums, const plan::Activation& activation, Slots& out,
               std::size_t tile) const {
-    for (int i = 0; i < 16; ++i)
+    for (int i = 0; i < 16; ++i) {
       out.at(tile * 16 + i) =
           activated(std::exchange(sums[i], 0), header(record).bias[i % 8][i / 8], activation);
+    }
   }
 
   /// One warp's work in one layer. Returns the next record.
@@ -96,8 +100,9 @@ class Interpreter {
       record += gpu::record_bytes(half_);
       held = header(record).slots;
       multiply(record, held, read, sums);
-      if ((flags & gpu::kEndsTile) != 0)
+      if ((flags & gpu::kEndsTile) != 0) {
         finish(record, sums, kernel.activation, out, tagged[0][1] >> gpu::kTagShift);
+      }
       if (kernel.plain) sums = {};
     }
     return record;
@@ -124,9 +129,10 @@ class Interpreter {
         request(tagged);
       }
       multiply(record, held, read, sums);
-      if ((flags & gpu::kEndsTile) != 0)
+      if ((flags & gpu::kEndsTile) != 0) {
         finish(record, sums, kernel.activation, out,
                run.first_tile + (tagged[0][1] >> gpu::kTagShift));
+      }
     }
   }
 
@@ -135,8 +141,9 @@ class Interpreter {
     const auto share = [&](int boundary, int part) {
       const gpu::Share found = at(kernel.shares)[boundary * shape.parts + part];
       std::vector<int> slots;
-      for (int i = 0; i < 16 * found.count; ++i)
+      for (int i = 0; i < 16 * found.count; ++i) {
         slots.push_back(16 * at(kernel.tiles)[found.first + i / 16] + i % 16);
+      }
       return slots;
     };
     std::vector<Slots> held(shape.parts, Slots(shape.slots, NAN));
@@ -178,8 +185,9 @@ class Interpreter {
       if (const auto* stages = std::get_if<gpu::Stages>(&kernel.loose)) {
         sum = staged_sum(*stages, output, in);
       } else {
-        for (const auto [input, weight] : list(std::get<gpu::EdgeLists>(kernel.loose), output))
+        for (const auto [input, weight] : list(std::get<gpu::EdgeLists>(kernel.loose), output)) {
           sum += weight * in.at(input);
+        }
       }
       out.at(kernel.first_loose + output) =
           activated(sum, at(kernel.loose_bias)[output], kernel.activation);
@@ -206,8 +214,9 @@ class Interpreter {
                    (quad / stages.quads % gpu::kStagedWarps * count + stage) * stages.quads +
                    quad % stages.quads);
       for (int i = 0; i < std::ssize(edges); ++i) {
-        if (i / 2 % gpu::kQuad == output % gpu::kQuad && edges[i].input != gpu::kZeroLine)
+        if (i / 2 % gpu::kQuad == output % gpu::kQuad && edges[i].input != gpu::kZeroLine) {
           sum += edges[i].weight * in.at(inputs[stage * stages.stage_inputs + edges[i].input]);
+        }
       }
     }
     return sum;
@@ -227,16 +236,18 @@ class GpuPlans : public ::testing::TestWithParam<Variant> {
     plan::Planner planner(gpu::kTilingRules);
     const auto steps = schedule(planner.plan(network.layers()), 0, target);
     Slots slots(planner.inputs().slots);
-    for (std::int64_t i = 0; i < row.nonzeros(); ++i)
+    for (std::int64_t i = 0; i < row.nonzeros(); ++i) {
       slots[planner.inputs().slot_of[row.indices()[i]]] = row.values()[i];
+    }
     for (const gpu::Step& step : steps) {
       EXPECT_TRUE(std::isfinite(step_cost(step, target.rows, target).seconds))
           << "the step must fit the device";
       slots = Interpreter(step, target.half).run(slots);
     }
     std::vector<float> found;
-    for (const std::int32_t slot : planner.outputs().slot_of)
+    for (const std::int32_t slot : planner.outputs().slot_of) {
       found.push_back(static_cast<float>(slots[slot]));
+    }
     expect_within_bound(network, row, found, variant.precision);
   }
 };

@@ -31,8 +31,7 @@ TEST_F(Files, TriplesReadTheSameHoweverTheyWereSaved) {
            "1\t2\t0.5\n2\t1\t-3\n",
            "1\t2\t0.5\r\n2\t1\t-3\r\n",
            "1\t2\t0.5\r2\t1\t-3",
-           "\xEF\xBB\xBF"
-           "1,2,0.5\n2,1,-3\n",
+           "\uFEFF1,2,0.5\n2,1,-3\n",
            "1;2;0,5\n;;\n2;1;-3;\n",
            "1\t2\t0,5\n2\t1\t-3\n",
            "1 | 2 | .5\n2 | 1 | -3.\n",
@@ -43,6 +42,7 @@ TEST_F(Files, TriplesReadTheSameHoweverTheyWereSaved) {
            "1.0 2.0 0.5\n2.000e+00 1.000e+00 -3\n",
            "Value,Col,Row\n0.5,2,1\n-3,1,2\n",
            ",row,col,weight\n0,1,2,0.5\n1,2,1,-3\n",
+           "col\trow\tweight_f\n2\t1\t0.5\n1\t2\t-3\n",
            "2 1 -1\n1 2 0.5\n1 1 0\n2 1 -2\n",
        }) {
     EXPECT_THAT(read(text), ElementsAre(0, 0.5, -3, 0)) << text;
@@ -61,6 +61,10 @@ TEST_F(Files, BadTriplesNameTheFileLineAndCause) {
        "in.tsv:1: column 0 is outside 1 to 2; if the file counts from 0, pass --index-base 0"},
       {"1 1 1\r\n2 1", "in.tsv:2: expected 3 fields, as in the first row, but found 2"},
       {"1 1 1 1\n", "in.tsv:1: expected row, column and value, but found 4 fields"},
+      {"1\tNA\tNA\n1\t1\t1\n", "in.tsv:1: \"NA\" is not a number"},
+      {"'1' '1' '5'\n1 1 1\n", "in.tsv:1: \"'1'\" is not a number"},
+      {"1\t\t2\n", "in.tsv:1: one of row, column and value is empty"},
+      {"1,2,\n", "in.tsv:1: one of row, column and value is empty"},
       {"1,,1\n", "in.tsv:1: a field is empty"},
       {"1.5 1 1\n", "in.tsv:1: \"1.5\" is not a whole number"},
       {"1 1 1e99\n", "in.tsv:1: \"1e99\" is not a finite single-precision number"},
@@ -147,11 +151,14 @@ TEST_F(Files, ReadsCategoriesAsAListOrAVector) {
               ElementsAre(1, 6));
   EXPECT_THAT(input_error([&] { io::read_categories(write("c.tsv", "1\n2 3\n")); }),
               HasSubstr("c.tsv:2: expected one row number"));
+  EXPECT_THAT(input_error([&] { io::read_categories(write("c.tsv", "<html>Not Found</html>")); }),
+              HasSubstr("holds no row numbers"));
 }
 
 TEST_F(Files, LayersGoInNumericalOrder) {
-  for (int layer = 1; layer <= 11; ++layer)
+  for (int layer = 1; layer <= 11; ++layer) {
     write(fmt::format("N2-L{}.TSV", layer), fmt::format("1 1 {}\n", layer));
+  }
   write("notes.txt", "not a layer");
   const Network network = read_network(folder(), {.layers = 10, .bias = -1, .cap = 5});
   ASSERT_EQ(network.layers().size(), 10);

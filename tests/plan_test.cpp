@@ -22,8 +22,9 @@ TEST(Plan, FindsTheTilesOfARadixNetWhateverItsNumbering) {
       EXPECT_EQ(layer.tiles(), 375);
       EXPECT_EQ(layer.blocks.size(), 750);
       int shared = 0;
-      for (std::size_t i = 1; i < layer.panels.size(); ++i)
+      for (std::size_t i = 1; i < layer.panels.size(); ++i) {
         shared += layer.panels[i] == layer.panels[i - 1] ? 1 : 0;
+      }
       EXPECT_EQ(shared, 374)
           << "each tile should start with the panel that the last one ended with";
     }

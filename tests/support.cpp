@@ -39,8 +39,9 @@ Bounded through_layer(const Layer& layer, const SparseMatrix& by_output, const B
     }
     error += static_cast<double>(inputs.size() + 8) * 0x1p-23 * (size + bias);
     // Under the challenge's rule, rounding can decide whether the bias is added.
-    if (layer.bias_rule == BiasRule::where_nonzero && size > 0 && std::abs(sum) <= error)
+    if (layer.bias_rule == BiasRule::where_nonzero && size > 0 && std::abs(sum) <= error) {
       error += bias;
+    }
     const double value = activate(layer, output, sum);
     const double biased =
         sum + (sum != 0 || layer.bias_rule == BiasRule::always ? bias_of(layer, output) : 0);
@@ -149,8 +150,9 @@ void expect_within_bound(const Network& network, const SparseMatrix& input,
       bounded.value.push_back(value);
       bounded.error.push_back(half && value != 0 ? 0x1p-11 * std::abs(value) + 0x1p-24 : 0);
     }
-    for (std::size_t i = 0; i < by_output.size(); ++i)
+    for (std::size_t i = 0; i < by_output.size(); ++i) {
       bounded = through_layer(network.layers()[i], by_output[i], bounded, half);
+    }
     for (std::int64_t output = 0; output < network.outputs(); ++output) {
       const std::int64_t at = row * network.outputs() + output;
       ASSERT_NEAR(found[at], expected[at], bounded.error[output] + 0x1p-24 * std::abs(expected[at]))

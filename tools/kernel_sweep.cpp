@@ -38,6 +38,8 @@ void apply_word(const std::string& word, EngineOptions& options, Choices& choice
     options.merge_duplicates = true;
   } else if (word == "pushed" || word == "expanded") {
     choices.push = word == "pushed";
+  } else if (word == "skipping" || word == "computing") {
+    choices.skip_zeros = word == "skipping";
   } else if (word == "portable") {
     choices.portable = true;
   } else if (word == "gathered" || word == "staged") {
@@ -63,7 +65,7 @@ class Sweep {
     Choices choices;
     while (words >> word) apply_word(word, options, choices);
 
-    Runner runner(network_.value(), options, choices);
+    Runner runner(network_, options, choices);
     runner.upload(input_);
     const measure::Timing timing =
         measure::repeat([&] { return measure::seconds([&] { runner.infer(); }); },
@@ -71,8 +73,9 @@ class Sweep {
     const auto& categories = runner.infer();
     if (!first_answer_) first_answer_ = categories;
     std::string legs;
-    for (const Leg& leg : runner.legs())
+    for (const Leg& leg : runner.legs()) {
       legs += fmt::format(" {}:{:.0f}", leg.end_layer, 1e6 * leg.seconds);
+    }
     const Leg& last = runner.legs().back();
     const plan::StepSummary tail = runner.backend().steps(last.rows).back();
     return fmt::format(
@@ -100,7 +103,7 @@ class Sweep {
 
   bench::Inputs inputs_;
   std::string name_;
-  std::optional<Network> network_;
+  Network network_ = generate::radix_net({32, 1});
   SparseMatrix input_;
   std::optional<std::vector<std::int64_t>> first_answer_;
 };

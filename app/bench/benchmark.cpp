@@ -35,8 +35,9 @@ class Benchmark {
     for (const Precision precision : settings_.precisions) run_sparseline(precision, report);
     measure_ceiling(report);
     for (const Baseline& baseline : all_baselines()) {
-      if (std::ranges::count(settings_.baselines, baseline.name) > 0)
+      if (std::ranges::count(settings_.baselines, baseline.name) > 0) {
         report["engines"].push_back(run_baseline(baseline));
+      }
     }
   }
 
@@ -44,9 +45,10 @@ class Benchmark {
   void read_expected() {
     if (settings_.expected.empty()) return;
     const auto file = find_expected(settings_.expected, case_);
-    if (!file)
+    if (!file) {
       throw InputError(fmt::format("{}: has no neuron{}-categories.tsv",
                                    settings_.expected.string(), case_.net.neurons));
+    }
     expected_ = io::read_categories(*file);
     std::erase_if(*expected_, [&](std::int64_t row) { return row >= input_.rows(); });
   }
@@ -55,7 +57,8 @@ class Benchmark {
     return static_cast<double>(network_.edges()) / case_.net.layers;
   }
 
-  Json timed(std::string name, const measure::Timing& timing, const Result& result) const {
+  [[nodiscard]] Json timed(std::string name, const measure::Timing& timing,
+                           const Result& result) const {
     return {{"name", std::move(name)},
             {"seconds", {{"inference", timing.median}}},
             {"spread", timing.spread},
@@ -74,7 +77,7 @@ class Benchmark {
     if (precision == Precision::fp32) time_tail(runner, entry);
     judge(result, precision, entry);
     report["engines"].push_back(entry);
-    if (!answer_ || precision == Precision::fp32) {
+    if (answer_precision_ != Precision::fp32) {
       const auto live = runner.live_rows();
       report["device"] = runner.device_name();
       report["live_row_layers"] = std::reduce(live.begin(), live.end());
@@ -88,7 +91,9 @@ class Benchmark {
       entry["check"] = entry["right"] ? "same bits" : "DIFFERS from the run without merging";
       report["engines"].push_back(entry);
     }
-    if (!answer_ || precision == Precision::fp32) answer_ = {std::move(result), precision};
+    if (answer_precision_ == Precision::fp32) return;
+    answer_ = std::move(result);
+    answer_precision_ = precision;
   }
 
   Json time_runner(Runner& runner, std::string name, Result& result) const {
@@ -120,19 +125,21 @@ class Benchmark {
       }
       return seconds;
     });
-    if (row_layers > 0)
+    if (row_layers > 0) {
       entry["tail_seconds_per_live_edge"] =
           timing.median / static_cast<double>(row_layers) / edges_per_layer();
+    }
   }
 
   /// Half precision may move categories, so that is reported and is no failure.
   void judge(const Result& result, Precision precision, Json& entry) const {
     const bool half = precision == Precision::fp16;
-    if (expected_ || (half && answer_)) {
-      const Moved moved(result.categories, expected_ ? *expected_ : answer_->first.categories);
+    if (expected_ || (half && answer_precision_ == Precision::fp32)) {
+      const Moved moved(result.categories, expected_ ? *expected_ : answer_.categories);
+      const char* const same = expected_ ? "expected rows" : "the rows of fp32";
       entry["moved"] = moved.count();
       entry["right"] = half || moved.count() == 0;
-      entry["check"] = moved.count() == 0 ? "expected rows" : moved.describe();
+      entry["check"] = moved.count() == 0 ? same : moved.describe();
       return;
     }
     const SampleCheck sample = check_sample(network_, input_, result, kSampledRows, precision);
@@ -165,21 +172,16 @@ class Benchmark {
   [[nodiscard]] Json run_baseline(const Baseline& baseline) const {
     try {
       const Inference infer = baseline.prepare(network_, input_);
-      std::optional<Result> result;
+      Result result;
+      bool warm = false;
       // The warm-up also fetches the values to check.
       const measure::Timing timing = measure::repeat([&] {
-        return measure::seconds([&] {
-          if (result) {
-            infer(false);
-          } else {
-            result = infer(true);
-          }
-        });
+        if (std::exchange(warm, true)) return measure::seconds([&] { infer(false); });
+        return measure::seconds([&] { result = infer(true); });
       });
-      const auto& [answer, precision] = answer_.value();
-      const std::int64_t differing =
-          differing_rows(result.value(), answer, tolerance_of(precision));
-      Json entry = timed(std::string(baseline.name), timing, *result);
+      const Precision precision = answer_precision_.value_or(Precision::fp32);
+      const std::int64_t differing = differing_rows(result, answer_, tolerance_of(precision));
+      Json entry = timed(std::string(baseline.name), timing, result);
       entry["right"] = differing == 0 || precision == Precision::fp16;
       entry["check"] = differing == 0 ? "same answer"
                                       : fmt::format("{} rows DIFFER from Sparseline's", differing);
@@ -194,7 +196,8 @@ class Benchmark {
   Network network_;
   SparseMatrix input_;
   std::optional<std::vector<std::int64_t>> expected_;
-  std::optional<std::pair<Result, Precision>> answer_;  ///< In fp32, if that was asked for.
+  Result answer_;  ///< In fp32, if that was asked for.
+  std::optional<Precision> answer_precision_;
 };
 
 }  // namespace

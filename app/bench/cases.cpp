@@ -55,8 +55,9 @@ std::vector<Case> parse_cases(const std::vector<std::string>& names, std::uint64
       continue;
     }
     for (const int neurons : {1024, 4096, 16384, 65536}) {
-      for (const int layers : {120, 480, 1920})
+      for (const int layers : {120, 480, 1920}) {
         cases.push_back(parse_case(fmt::format("{}x{}", neurons, layers), seed));
+      }
     }
   }
   return cases;

@@ -44,8 +44,9 @@ double gpu_copy_rate() {
   const device::Buffer<std::byte> to(kBytes);
   const auto seed = random_floats(std::size_t{1} << 20U);
   const std::size_t seed_bytes = seed.size() * sizeof(float);
-  for (std::size_t at = 0; at < kBytes; at += seed_bytes)
+  for (std::size_t at = 0; at < kBytes; at += seed_bytes) {
     stream.copy(from.get() + at, seed.data(), seed_bytes);
+  }
   const measure::Timing timing = measure::repeat([&] {
     return measure::seconds([&] {
       for (int i = 0; i < kCopies; ++i) stream.copy(to.get(), from.get(), kBytes);

@@ -25,8 +25,9 @@ const device::SharedLibrary& cusparse() {
 }
 
 void check_status(cusparseStatus_t status) {
-  if (status != CUSPARSE_STATUS_SUCCESS)
+  if (status != CUSPARSE_STATUS_SUCCESS) {
     fail<SystemError>("cuSPARSE failed: {}", CUSPARSE(cusparseGetErrorString)(status));
+  }
 }
 
 class SparseProducts {

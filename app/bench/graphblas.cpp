@@ -24,8 +24,9 @@ namespace {
 
 void check_info(GrB_Info info) {
   if (info == GrB_OUT_OF_MEMORY) fail<SystemError>("it does not fit in memory");
-  if (info != GrB_SUCCESS)
+  if (info != GrB_SUCCESS) {
     fail<SystemError>("GraphBLAS failed with code {}", static_cast<int>(info));
+  }
 }
 
 const device::SharedLibrary& graphblas() {
@@ -109,15 +110,17 @@ Inference prepare_graphblas(const Network& network, const SparseMatrix& input) {
   // A product can be dense, at 12 bytes an entry, and is alive beside its input and its selection.
   const double needed = 24.0 * static_cast<double>(input.rows() * network.inputs()) +
                         12.0 * static_cast<double>(network.edges());
-  if (needed > device::available_memory())
+  if (needed > device::available_memory()) {
     fail<SystemError>("it may need {:.0f} GB of memory", needed / 1e9);
+  }
   check_info(GRAPHBLAS(GxB_Global_Option_set)(GxB_GLOBAL_NTHREADS, thread_count()));
   std::vector<Matrix> weights;
   for (const Layer& layer : network.layers()) weights.push_back(to_graphblas(layer.weights));
   return [network, weights, first = to_graphblas(input), rows = input.rows()](bool with_values) {
     Matrix y = first;
-    for (std::size_t i = 0; i < weights.size(); ++i)
+    for (std::size_t i = 0; i < weights.size(); ++i) {
       y = apply_layer(y, rows, weights[i], network.layers()[i]);
+    }
     return to_result(y, rows, network.outputs(), with_values);
   };
 }

@@ -80,8 +80,9 @@ class Loop {
     stream_.upload(offsets_, input.offsets());
     stream_.upload(indices_, input.indices());
     stream_.upload(values_, input.values());
-    for (auto* buffer : {&current_, &spare_})
+    for (auto* buffer : {&current_, &spare_}) {
       buffer->reserve(std::size_t{1} * pitch_for(slice_) * neurons_);
+    }
     alive_.reserve(pitch_for(slice_));
     kept_.reserve(slice_);
     stream_.wait();
@@ -154,8 +155,9 @@ class Loop {
     const std::size_t pitch = operands().pitch;
     const auto by_neuron = stream_.download(current_.get(), pitch * neurons_);
     for (std::size_t row = 0; row < numbers_.size(); ++row) {
-      for (int neuron = 0; neuron < neurons_; ++neuron)
+      for (int neuron = 0; neuron < neurons_; ++neuron) {
         values.push_back(by_neuron[neuron * pitch + row]);
+      }
     }
   }
 

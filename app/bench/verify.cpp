@@ -35,8 +35,9 @@ std::string counted(std::span<const std::int64_t> rows, std::string_view what) {
   constexpr std::size_t kShown = 5;
   if (rows.empty()) return fmt::format("0 {}", what);
   std::vector<std::int64_t> numbers;
-  for (const std::int64_t row : rows.first(std::min(kShown, rows.size())))
+  for (const std::int64_t row : rows.first(std::min(kShown, rows.size()))) {
     numbers.push_back(row + 1);
+  }
   return fmt::format("{} {} ({}{})", rows.size(), what, fmt::join(numbers, ", "),
                      rows.size() > kShown ? ", ..." : "");
 }
@@ -75,8 +76,9 @@ SampleCheck check_sample(const Network& network, const SparseMatrix& input, cons
       Engine(network, {.device = Device::reference}).run(select_rows(input, sample));
   SampleCheck check{.rows = std::ssize(sample)};
   for (std::int64_t i = 0; i < check.rows; ++i) {
-    if (!agree(values_of(result, sample[i]), values_of(expected, i), tolerance_of(precision)))
+    if (!agree(values_of(result, sample[i]), values_of(expected, i), tolerance_of(precision))) {
       ++check.differing;
+    }
   }
   return check;
 }

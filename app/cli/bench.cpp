@@ -31,8 +31,9 @@ std::vector<std::string> select_baselines(const std::vector<std::string>& asked,
   for (const bench::Baseline& baseline : bench::all_baselines()) {
     if (baseline.device != device) continue;
     known.emplace_back(baseline.name);
-    if (std::ranges::count(asked, "all") + std::ranges::count(asked, baseline.name) > 0)
+    if (std::ranges::count(asked, "all") + std::ranges::count(asked, baseline.name) > 0) {
       selected.emplace_back(baseline.name);
+    }
   }
   for (const std::string& name : asked) {
     if (std::ranges::count(known, name) == 0) {
@@ -47,8 +48,9 @@ bench::Settings settings_of(const BenchOptions& options) {
   Device device = options.device;
   if (device == Device::reference) fail("the reference is for checking, not for timing");
   if (device == Device::automatic) device = why_no_cuda() ? Device::cpu : Device::cuda;
-  if (!options.expect.empty() && options.mnist.empty())
+  if (!options.expect.empty() && options.mnist.empty()) {
     fail("--expect needs --mnist: synthetic inputs have no official answer");
+  }
   return {device,
           options.choices,
           options.precisions,
@@ -111,8 +113,9 @@ void run_bench(const BenchOptions& options) {
       const ThreadLimit limit(threads);
       if (options.json) fmt::print(stderr, "timing {}\n", which.name);
       reports.push_back(run_case(which, inputs, settings));
-      for (const Json& engine : reports.back()["engines"])
+      for (const Json& engine : reports.back()["engines"]) {
         right = right && engine.value("right", true);
+      }
       if (!options.json) print_case(reports.back());
     }
   }

@@ -49,7 +49,8 @@ void add_read_options(CLI::App& command, ReadOptions& options) {
   command.add_option("--cap", options.cap,
                      "The activation's upper end (32 for layer files; inf for none)");
   command
-      .add_option("--index-base", options.index_base, "The first index in files of triples: 0 or 1")
+      .add_option("--index-base", options.index_base,
+                  "The first index in all files of triples: 0 or 1")
       ->transform(count(0, 1))
       ->capture_default_str();
 }

@@ -35,8 +35,9 @@ Outline outline_without_gpu(const Network& network, const InspectOptions& option
   plan::Planner planner(plan::gpu::kTilingRules);
   for (const auto layers : plan::ranges_of(network)) {
     const auto first = static_cast<int>(layers.data() - network.layers().data());
-    for (const auto& step : schedule(planner.plan(layers), first, target))
+    for (const auto& step : schedule(planner.plan(layers), first, target)) {
       outline.steps.push_back(summarize(step, target.rows, target));
+    }
   }
   return outline;
 }
@@ -78,8 +79,9 @@ void inspect(const InspectOptions& options) {
     return;
   }
   Json report = network_fields(network);
-  if (options.plan)
+  if (options.plan) {
     report["plan"] = {{"device_name", outline.device}, {"rows", options.engine.rows}};
+  }
   for (const auto& [first_layer, layers, kernel, bytes, seconds] : outline.steps) {
     report["plan"]["steps"].push_back({{"first_layer", first_layer + 1},
                                        {"layers", layers},

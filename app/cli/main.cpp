@@ -25,6 +25,9 @@ int dispatch(int count, char** arguments) {
     return outcome.get_exit_code();
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
+    if (app.get_subcommands().empty() && count > 1) {
+      return report_error(fmt::format("{} is not a command (see --help)", arguments[1]), kBadInput);
+    }
     return report_error(fmt::format("{} (see --help)", error.what()), kBadInput);
   }
 }

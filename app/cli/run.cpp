@@ -20,7 +20,6 @@ struct RunOptions {
   std::string network;
   std::string input;
   ReadOptions read;
-  std::optional<std::int64_t> rows;
   EngineOptions engine;
   plan::gpu::Choices choices;
   std::optional<std::string> expect;
@@ -34,14 +33,22 @@ struct RunOptions {
 class RunFiles {
  public:
   explicit RunFiles(const RunOptions& options) {
-    if (options.categories) categories_.emplace(*options.categories);
+    std::vector<std::filesystem::path> named{options.network, options.input};
+    if (options.expect) named.emplace_back(*options.expect);
+    const auto open = [&](const std::filesystem::path& path, std::optional<io::OutputFile>& file) {
+      for (const auto& other : named) {
+        if (!is_other(path) &&
+            weakly_canonical(absolute(other)) == weakly_canonical(absolute(path))) {
+          fail("{}: is named twice, and would be overwritten", path.string());
+        }
+      }
+      named.push_back(path);
+      file.emplace(path);
+    };
+    if (options.categories) open(*options.categories, categories_);
     if (!options.output) return;
     write_output_ = io::matrix_writer(*options.output);
-    output_.emplace(*options.output);
-    if (categories_ && weakly_canonical(absolute(categories_->target())) ==
-                           weakly_canonical(absolute(output_->target()))) {
-      fail("{}: is named by both --categories and --output", *options.output);
-    }
+    open(*options.output, output_);
   }
 
   void write(const Result& result, std::int64_t rows, std::int64_t columns) {
@@ -57,8 +64,9 @@ class RunFiles {
       const auto found = std::ranges::lower_bound(result.categories, row);
       if (found == result.categories.end() || *found != row) return;
       const std::int64_t first = (found - result.categories.begin()) * columns;
-      for (std::int32_t column = 0; column < columns; ++column)
+      for (std::int32_t column = 0; column < columns; ++column) {
         builder.add(column, result.values[first + column]);
+      }
     });
   }
 
@@ -67,12 +75,14 @@ class RunFiles {
   io::MatrixWriter write_output_ = nullptr;
 };
 
-SparseMatrix read_rows(const RunOptions& options, const Network& network) {
-  SparseMatrix input = read_input(options.input, network.inputs(), options.read);
-  if (!options.rows) return input;
-  if (*options.rows > input.rows())
-    fail("{}: has {} rows, but {} were asked for", options.input, input.rows(), *options.rows);
-  return first_rows(input, *options.rows);
+/// A layer with no edges is valid, but more often a download that failed.
+void warn_of_empty_layers(const Network& network) {
+  const auto layers = network.layers();
+  const auto empty = std::ranges::find_if(
+      layers, [](const Layer& layer) { return layer.weights.nonzeros() == 0; });
+  if (empty != layers.end()) {
+    fmt::print(stderr, "sparseline: warning: layer {} has no edges\n", empty - layers.begin() + 1);
+  }
 }
 
 Json run_report(Runner& runner, const Network& network, std::int64_t rows, double load,
@@ -109,15 +119,17 @@ void print_run(const Json& report, const Network& network) {
   print_field("input", grouped(report["rows"]) + " rows");
   print_field("device",
               fmt::format("{} ({}), {}", text("device"), text("device_name"), text("precision")));
-  for (const auto& [stage, seconds] : report["seconds"].items())
+  for (const auto& [stage, seconds] : report["seconds"].items()) {
     print_field(stage, with_unit(seconds, "s"));
+  }
   print_field("rate", fmt::format("{:.3e} edges/s (inputs x edges / inference)",
                                   report["edges_per_second"].get<double>()));
   print_field("live work", fmt::format("{} row-layers at {}", grouped(report["live_row_layers"]),
                                        with_unit(report["live_flops_per_second"], "FLOP/s")));
-  if (report.contains("merged_rows"))
+  if (report.contains("merged_rows")) {
     print_field("merged",
                 grouped(report["merged_rows"]) + " rows, which the rates count as computed");
+  }
   print_field("categories", fmt::format("{}", report["categories"].get<std::int64_t>()));
   for (const char* verdict : {"expect", "check"}) {
     if (!report.contains(verdict)) continue;
@@ -132,9 +144,12 @@ void run(const RunOptions& options) {
   const measure::Stopwatch loading;
   std::vector<std::int64_t> expected;
   if (options.expect) expected = io::read_categories(*options.expect);
-  if (options.rows) std::erase_if(expected, [&](std::int64_t row) { return row >= *options.rows; });
+  if (options.read.rows) {
+    std::erase_if(expected, [&](std::int64_t row) { return row >= *options.read.rows; });
+  }
   const Network network = read_network(options.network, options.read);
-  const SparseMatrix input = read_rows(options, network);
+  const SparseMatrix input = read_input(options.input, network.inputs(), options.read);
+  warn_of_empty_layers(network);
   const double load = loading.seconds();
 
   EngineOptions engine = options.engine;
@@ -191,7 +206,7 @@ void add_run(CLI::App& app) {
       ->add_option("INPUT", options->input, "A row per input: triples, Matrix Market, .npy or .npz")
       ->required();
   add_read_options(*command, options->read);
-  command->add_option("--rows", options->rows, "Use only the first rows")
+  command->add_option("--rows", options->read.rows, "Use only the first rows")
       ->transform(count(1, kMaxRows));
   add_device_option(*command, options->engine.device);
   command->add_option("--threads", options->engine.threads, "CPU threads (default: all)")

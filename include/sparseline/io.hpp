@@ -10,10 +10,11 @@
 namespace sparseline {
 
 struct ReadOptions {
-  std::optional<int> layers{};  ///< Read only this many layers.
-  std::optional<float> bias{};  ///< Replaces every layer's bias.
-  std::optional<float> cap{};   ///< Replaces the upper end of every clamping layer's activation.
-  int index_base = 1;           ///< The first index in files of `row column value` triples.
+  std::optional<int> layers{};         ///< Read only this many layers.
+  std::optional<std::int64_t> rows{};  ///< Read only this many rows. Triples gain empty ones.
+  std::optional<float> bias{};         ///< Replaces every layer's bias.
+  std::optional<float> cap{};  ///< Replaces the upper end of every clamping layer's activation.
+  int index_base = 1;          ///< The first index in files of `row column value` triples.
 };
 
 /// Reads a folder or archive of `n{N}-l{k}` layer files, or a packed network.

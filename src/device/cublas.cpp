@@ -23,8 +23,9 @@ const CublasApi& cublas() {
 }
 
 void check_cublas(cublasStatus_t status) {
-  if (status != CUBLAS_STATUS_SUCCESS)
+  if (status != CUBLAS_STATUS_SUCCESS) {
     fail<SystemError>("cuBLAS failed: {}", cublas().describe(status));
+  }
 }
 
 }  // namespace

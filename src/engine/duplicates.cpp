@@ -1,6 +1,6 @@
 #include "engine/duplicates.hpp"
 
-#include <algorithm>
+#include <ranges>
 
 namespace sparseline {
 namespace {
@@ -62,8 +62,7 @@ void Duplicates::add_followers(std::vector<std::int64_t>& rows, std::int64_t inp
 
 void Duplicates::spread(std::vector<std::int32_t>& by_row) const {
   // Latest first, because a twin may itself have been merged since.
-  std::for_each(merged_.rbegin(), merged_.rend(),
-                [&](RowPair pair) { by_row[pair.row] = by_row[pair.twin]; });
+  for (const RowPair pair : std::views::reverse(merged_)) by_row[pair.row] = by_row[pair.twin];
 }
 
 }  // namespace sparseline

@@ -116,8 +116,9 @@ void Runner::collect_categories() {
 
 Result Runner::result() {
   std::vector<std::int32_t> place_of(rows_, -1);
-  for (std::int32_t place = 0; place < std::ssize(places_); ++place)
+  for (std::int32_t place = 0; place < std::ssize(places_); ++place) {
     place_of[places_[place]] = place;
+  }
   duplicates_.spread(place_of);
   const ThreadLimit limit(options_.threads);
   std::vector<float> by_place(batch_->size() * outputs_);
@@ -128,8 +129,9 @@ Result Runner::result() {
                     for (std::int64_t i = begin; i < end; ++i) {
                       const auto row = std::span(result.values).subspan(i * outputs_, outputs_);
                       const std::int32_t place = place_of[categories_[i]];
-                      if (place >= 0)
+                      if (place >= 0) {
                         std::copy_n(&by_place[place * outputs_], outputs_, row.begin());
+                      }
                       apply_ending(ending_, row);
                     }
                   });

@@ -113,8 +113,9 @@ SparseMatrix challenge_images(std::string_view pixels, int neurons, std::int64_t
       for (std::int64_t pair = 0; pair < std::ssize(strip); ++pair) {
         const Complex two = strip[pair][image * side + x];
         const double* const upper = &taller.real[2 * pair * side];
-        for (int y = 0; y < side; ++y)
+        for (int y = 0; y < side; ++y) {
           real[y] += two.real() * upper[y] + two.imag() * upper[side + y];
+        }
         alternating += two.real() - two.imag();
       }
       for (int y = 0; y < side; ++y) {

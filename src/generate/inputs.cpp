@@ -9,7 +9,7 @@ SparseMatrix seeded_input(int neurons, std::int64_t rows, Form form, std::uint64
   if (form == Form::unsaturated) return random_input(neurons, rows, 1, seed);
   // A layer takes a row's mean y to about 2y + bias, so rows denser than -bias grow.
   const double critical = -radix_bias(neurons);
-  SparseMatrix input = build_rows(rows, neurons, [&](std::int64_t row, RowBuilder& builder) {
+  const SparseMatrix input = build_rows(rows, neurons, [&](std::int64_t row, RowBuilder& builder) {
     Random random(seed, Purpose::inputs, row);
     const double density = critical * (0.25 + std::pow(random.unit(), 9));
     random.sample(neurons, density, [&](std::int32_t column) { builder.add(column, 1); });

@@ -129,8 +129,9 @@ SparseMatrix shuffle_input(const SparseMatrix& input, std::uint64_t seed) {
     // Sorting by way of a dense row is fastest at the challenge's density.
     std::vector<float> dense(input.columns());
     for (std::size_t i = 0; i < indices.size(); ++i) dense[number[indices[i]]] = values[i];
-    for (std::int32_t column = 0; column < input.columns(); ++column)
+    for (std::int32_t column = 0; column < input.columns(); ++column) {
       builder.add(column, dense[column]);
+    }
   });
 }
 

@@ -1,6 +1,7 @@
 #include "io/categories.hpp"
 
 #include <algorithm>
+#include <cctype>
 
 #include "core/fail.hpp"
 #include "core/numbers.hpp"
@@ -22,6 +23,13 @@ std::vector<std::int64_t> read_vector(Table& table) {
 }
 
 std::vector<std::int64_t> read_list(Table& table) {
+  // An empty list may have a one-word header. Any other text is not a list at all.
+  const auto header = table.header();
+  const auto is_letter = [](unsigned char c) { return std::isalpha(c) != 0; };
+  if (table.width() == 0 && !header.empty() &&
+      !(header.size() == 1 && std::ranges::all_of(header[0], is_letter))) {
+    fail("{}: holds no row numbers", table.name());
+  }
   const auto parse = [](const Fields& fields, std::vector<std::int64_t>& rows) {
     if (fields.size() != 1) fail("expected one row number but found {} fields", fields.size());
     rows.push_back(to_index(fields[0], "row", kMaxRows, 1));
@@ -31,7 +39,7 @@ std::vector<std::int64_t> read_list(Table& table) {
     rows.insert(rows.end(), piece.begin(), piece.end());
   }
   std::ranges::sort(rows);
-  rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
+  rows.erase(std::ranges::unique(rows).begin(), rows.end());
   return rows;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <regex>
+#include <tuple>
 
 #include "core/fail.hpp"
 #include "core/meaning.hpp"
@@ -40,7 +41,7 @@ class Collection {
     if (options_.layers && number > *options_.layers) return nullptr;
     const auto [at, fresh] = files_.try_emplace(number, LayerFile{name, neurons});
     if (!fresh) fail("{} and {} are both layer {}", at->second.name, name, number);
-    bias(neurons);  // Fails before a long read.
+    std::ignore = bias(neurons);  // Fails before a long read.
     return &at->second;
   }
 
@@ -54,8 +55,9 @@ class Collection {
     if (files_.empty()) fail("{}: holds no layer files named like n1024-l1.tsv", path_);
     int expected = 1;
     for (const auto& [number, file] : files_) {
-      if (number != expected)
+      if (number != expected) {
         fail("{}: layer {} is missing, before layer {}", path_, expected, number);
+      }
       ++expected;
     }
     if (options_.layers && !has_all_asked_for()) {
@@ -74,7 +76,7 @@ class Collection {
   }
 
  private:
-  float bias(std::int64_t neurons) const {
+  [[nodiscard]] float bias(std::int64_t neurons) const {
     const auto bias = options_.bias ? options_.bias : challenge_bias(neurons);
     if (!bias) fail("{}: the layers are not of a challenge size, so --bias is needed", path_);
     return *bias;
@@ -93,8 +95,9 @@ void read_folder(const fs::path& folder, Collection& collection) {
   std::ranges::sort(paths);
   std::vector<LayerFile*> files;
   for (const fs::path& path : paths) {
-    if (LayerFile* file = collection.add(path.filename().string(), path.string()))
+    if (LayerFile* file = collection.add(path.filename().string(), path.string())) {
       files.push_back(file);
+    }
   }
   collection.check_numbers();
   parallel_for(std::ssize(files), [&](std::int64_t i) {
@@ -103,11 +106,17 @@ void read_folder(const fs::path& folder, Collection& collection) {
 }
 
 void read_archive(const fs::path& path, Collection& collection) {
-  for (Reader reader(path); !collection.has_all_asked_for() && reader.next();) {
-    if (LayerFile* file = collection.add(reader.member(), reader.name())) {
-      file->weights = read_matrix(reader, collection.hints(*file));
+  Reader reader(path);
+  while (!collection.has_all_asked_for() && reader.next()) {
+    LayerFile* const file = collection.add(reader.member(), reader.name());
+    if (file == nullptr) continue;
+    static const std::regex compressed(R"(.*\.(gz|bz2|xz|zst|zip|npz))");
+    if (reader.is_archive() && std::regex_match(lower_case(reader.member()), compressed)) {
+      fail("{}: is compressed inside an archive; unpack the archive into a folder", reader.name());
     }
+    file->weights = read_matrix(reader, collection.hints(*file));
   }
+  reader.verify_rest();
   collection.check_numbers();
 }
 

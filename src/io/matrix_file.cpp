@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/fail.hpp"
+#include "core/matrix_tools.hpp"
 #include "io/matrix_market.hpp"
 #include "io/npy.hpp"
 #include "sparseline/io.hpp"
@@ -52,8 +53,10 @@ void write_matrix(const std::filesystem::path& path, const SparseMatrix& matrix)
 
 SparseMatrix read_input(const std::filesystem::path& path, std::int64_t columns,
                         const ReadOptions& options) {
-  SparseMatrix input = io::read_matrix(
-      path, {.columns = columns, .index_base = options.index_base, .allow_nan = true});
+  const SparseMatrix input = io::read_matrix(path, {.least_rows = options.rows.value_or(0),
+                                                    .columns = columns,
+                                                    .index_base = options.index_base,
+                                                    .allow_nan = true});
   if (input.columns() != columns) {
     fail("{}: has {} columns, but the network has {} inputs", path.string(), input.columns(),
          columns);
@@ -61,7 +64,11 @@ SparseMatrix read_input(const std::filesystem::path& path, std::int64_t columns,
   if (std::ranges::any_of(input.values(), [](float value) { return std::isinf(value); })) {
     fail("{}: holds a value that is infinite in single precision", path.string());
   }
-  return input;
+  const std::int64_t rows = options.rows.value_or(input.rows());
+  if (rows < 0 || rows > input.rows()) {
+    fail("{}: has {} rows, but {} were asked for", path.string(), input.rows(), rows);
+  }
+  return rows == input.rows() ? input : first_rows(input, rows);
 }
 
 }  // namespace sparseline

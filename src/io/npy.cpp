@@ -17,7 +17,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "binary files are read as they lie");
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr std::size_t kLongestHeader = 4096;
+constexpr std::size_t kLongestNpyHeader = 4096;
 
 std::string read_exactly(Reader& reader, std::size_t count) {
   std::string bytes;
@@ -42,7 +42,7 @@ std::vector<T> convert(Reader& reader, std::int64_t count) {
     for (std::int64_t i = 0; i < piece; ++i) {
       Stored stored;
       std::memcpy(&stored, &bytes[i * sizeof(Stored)], sizeof(Stored));
-      values[done + i] = static_cast<T>(stored);
+      values[done + i] = static_cast<T>(+stored);
       if constexpr (std::is_integral_v<T> && std::is_integral_v<Stored>) {
         if (!std::in_range<T>(stored)) fail("{}: index {} is too large", reader.name(), stored);
       }
@@ -61,7 +61,7 @@ NpyHeader read_npy_header(Reader& reader) {
   const std::string size_bytes = read_exactly(reader, version == 1 ? 2 : 4);
   std::uint32_t size = 0;
   std::memcpy(&size, size_bytes.data(), size_bytes.size());
-  if (size > kLongestHeader) fail("{}: the array's header is too long", reader.name());
+  if (size > kLongestNpyHeader) fail("{}: the array's header is too long", reader.name());
   const std::string text = read_exactly(reader, size);
   const auto find = [&](const char* pattern) {
     std::smatch match;
@@ -86,8 +86,9 @@ template <class T>
 std::vector<T> read_npy_values(Reader& reader, const NpyHeader& header) {
   std::int64_t count = 1;
   for (const std::int64_t size : header.shape) {
-    if (__builtin_mul_overflow(count, size, &count))
+    if (__builtin_mul_overflow(count, size, &count)) {
       fail("{}: the array is too large", reader.name());
+    }
   }
   const std::string& type = header.type;
   if constexpr (std::is_floating_point_v<T>) {

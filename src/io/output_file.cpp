@@ -19,18 +19,25 @@ fs::path temporary_beside(const fs::path& target) {
   return target.parent_path() / fmt::format(".sparseline-{}-{}.partial", getpid(), serial++);
 }
 
+/// A pipe, a device, or the file behind /dev/stdout. A rename would replace it.
+bool is_stream(const fs::path& path) {
+  std::error_code absent;
+  return fs::is_other(path, absent) || fs::equivalent(path, "/dev/stdout", absent) ||
+         fs::equivalent(path, "/dev/stderr", absent);
+}
+
 std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
 
 OutputFile::OutputFile(fs::path target) : target_(std::move(target)) {
   if (fs::is_directory(target_)) fail("{}: is a folder, but a file is needed", target_.string());
-  // A pipe or a device such as /dev/stdout is written in place; a rename would replace it.
-  if (!fs::is_other(target_)) {
+  if (!is_stream(target_)) {
     resolved_ = fs::weakly_canonical(target_);
     temporary_ = temporary_beside(resolved_);
   }
-  file_ = std::fopen((temporary_.empty() ? target_ : temporary_).c_str(), "wb");
+  file_ =
+      temporary_.empty() ? std::fopen(target_.c_str(), "ab") : std::fopen(temporary_.c_str(), "wb");
   if (file_ == nullptr) fail("{}: cannot be written: {}", target_.string(), last_error());
 }
 

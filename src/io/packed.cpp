@@ -30,8 +30,9 @@ constexpr const char* kFormat = "sparseline-network";
 constexpr const char* kVersion = "1";
 
 template <class T>
-constexpr const char* kTypeName =
-    std::is_floating_point_v<T> ? "F32" : (sizeof(T) == 8 ? "I64" : "I32");
+std::string type_name() {
+  return fmt::format("{}{}", std::is_floating_point_v<T> ? 'F' : 'I', 8 * sizeof(T));
+}
 
 /// XXH3 of each array in turn, seeded with the hash so far.
 template <class... Spans>
@@ -47,7 +48,7 @@ std::string tensor_name(std::int64_t layer, std::string_view part) {
 
 template <class T>
 Tensor as_tensor(std::span<const T> values) {
-  return {kTypeName<T>, {std::ssize(values)}, std::as_bytes(values)};
+  return {type_name<T>(), {std::ssize(values)}, std::as_bytes(values)};
 }
 
 template <class T>
@@ -56,10 +57,10 @@ std::span<const T> find_array(const Safetensors& file, const std::string& name) 
   if (found == file.tensors.end()) fail("tensor {} is missing", name);
   const auto& [type, shape, bytes] = found->second;
   const std::span values(reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T));
-  if (type != kTypeName<T> || shape != std::vector<std::int64_t>{std::ssize(values)} ||
+  if (type != type_name<T>() || shape != std::vector<std::int64_t>{std::ssize(values)} ||
       values.size_bytes() != bytes.size() ||
       reinterpret_cast<std::uintptr_t>(bytes.data()) % alignof(T) != 0) {
-    fail("tensor {} is not an aligned vector of {}", name, kTypeName<T>);
+    fail("tensor {} is not an aligned vector of {}", name, type_name<T>());
   }
   return values;
 }

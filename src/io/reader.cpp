@@ -2,7 +2,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <unistd.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <cctype>
@@ -17,13 +17,32 @@ constexpr std::size_t kBlockBytes = std::size_t{1} << 18U;
 
 }  // namespace
 
+/// The file's bytes by way of zlib, which passes other files through. libarchive could inflate
+/// gzip too, but it does not check the CRC.
+struct Reader::Source {
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file;
+  std::string block = std::string(kBlockBytes, '\0');
+
+  static la_ssize_t read(archive* handle, void* self, const void** bytes) {
+    auto& [file, block] = *static_cast<Source*>(self);
+    *bytes = block.data();
+    const int count = gzread(file.get(), block.data(), block.size());
+    int status = Z_OK;
+    gzerror(file.get(), &status);
+    if (status == Z_OK) return count;
+    archive_set_error(handle, EIO, "%s",
+                      status == Z_ERRNO ? "it cannot be read" : "gzip's checks fail");
+    return -1;
+  }
+};
+
 Reader::Reader(const std::filesystem::path& path)
     : path_(path.string()), archive_(archive_read_new(), archive_read_free) {
-  if (access(path.c_str(), R_OK) != 0)
-    fail("{}: {}", path_, std::generic_category().message(errno));
+  gzFile file = gzopen(path.c_str(), "rbe");
+  if (file == nullptr) fail("{}: {}", path_, std::generic_category().message(errno));
+  source_ = std::make_shared<Source>(Source{{file, gzclose}});
   if (std::filesystem::is_directory(path)) fail("{}: is a folder, but a file is needed", path_);
   archive* const handle = archive_.get();
-  archive_read_support_filter_gzip(handle);
   archive_read_support_filter_bzip2(handle);
   archive_read_support_filter_xz(handle);
   archive_read_support_filter_zstd(handle);
@@ -31,7 +50,17 @@ Reader::Reader(const std::filesystem::path& path)
   archive_read_support_format_zip(handle);
   archive_read_support_format_raw(handle);
   archive_read_support_format_empty(handle);
-  if (archive_read_open_filename(handle, path.c_str(), kBlockBytes) != ARCHIVE_OK) fail_reading();
+  if (archive_read_open(handle, source_.get(), nullptr, Source::read, nullptr) != ARCHIVE_OK) {
+    fail_reading();
+  }
+}
+
+void Reader::verify_rest() {
+  const void* ignored = nullptr;
+  for (la_ssize_t count = 1; count > 0 && gzdirect(source_->file.get()) == 0;) {
+    count = Source::read(archive_.get(), source_.get(), &ignored);
+    if (count < 0) fail_reading();
+  }
 }
 
 Reader Reader::single(const std::filesystem::path& path) {
@@ -58,6 +87,7 @@ bool Reader::next() {
 
 void Reader::expect_last() {
   if (is_archive() && next()) fail("{}: the archive holds several files, but one is needed", path_);
+  verify_rest();
 }
 
 bool Reader::is_archive() const {

@@ -21,7 +21,10 @@ class Reader {
   /// Moves to the next regular file. Returns false after the last.
   bool next();
 
-  /// Throws if another member follows.
+  /// gzip has its checksum at the very end, so a reader that stops early must call this.
+  void verify_rest();
+
+  /// Throws if another member follows, and verifies the rest.
   void expect_last();
 
   [[nodiscard]] bool is_archive() const;
@@ -41,11 +44,14 @@ class Reader {
   std::string read_all();
 
  private:
+  struct Source;
+
   [[noreturn]] void fail_reading() const;
 
   std::string path_;
   std::string member_;
   std::string peeked_;
+  std::shared_ptr<Source> source_;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 

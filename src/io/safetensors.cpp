@@ -61,7 +61,8 @@ Safetensors map_safetensors(const std::filesystem::path& path) {
   if (header_size > std::min(kLongestHeader, size - kSizeBytes)) {
     fail("the file is cut off, or is not a safetensors file");
   }
-  const std::string_view text(reinterpret_cast<const char*>(&bytes[0]) + kSizeBytes, header_size);
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()) + kSizeBytes,
+                              header_size);
   try {
     const json header = json::parse(text);
     for (const auto& [name, entry] : header.get_ref<const json::object_t&>()) {

@@ -1,6 +1,7 @@
 #include "io/table.hpp"
 
 #include <algorithm>
+#include <cctype>
 
 #include "core/fail.hpp"
 
@@ -40,7 +41,10 @@ Table::Table(Reader& reader) : reader_(reader), name_(reader.name()) {
       if (is_data(fields)) {
         width_ = fields.size();
         current_.at = line->data() - current_.text.data();
+        const char mark = separator_ == ' ' ? '\t' : separator_;
+        has_empty_cells_ = std::ranges::count(*line, mark) >= std::ssize(fields);
         --current_.line;
+        check_header();
         return;
       }
       // Numbers between mixed separators are data too, and reading them says what is wrong.
@@ -51,6 +55,23 @@ Table::Table(Reader& reader) : reader_(reader), name_(reader.name()) {
       preamble_.push_back({std::string(*line), current_.line});
     }
   } while (refill());
+}
+
+/// A line is a damaged row, not a header, if it is as wide as the data and starts with a number, or
+/// has digits but no letters.
+void Table::check_header() const {
+  if (preamble_.empty()) return;
+  const auto& [text, number] = preamble_.back();
+  Fields fields;
+  split(text, separator_, fields);
+  const bool has_letters =
+      std::ranges::any_of(text, [](unsigned char c) { return std::isalpha(c) != 0; });
+  const bool has_digits = text.find_first_of("0123456789") != std::string::npos;
+  const bool starts_as_data = fields.size() == width_ && looks_numeric(fields.front());
+  if (fields.empty() ||
+      !(starts_as_data || (has_digits && !has_letters && number == current_.line)))
+    return;
+  located(number, [&] { std::ranges::for_each(fields, to_number); });
 }
 
 std::vector<std::string> Table::header() const {

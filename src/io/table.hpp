@@ -40,6 +40,9 @@ class Table {
   /// The number of fields in the first row of numbers; 0 if there is none.
   [[nodiscard]] std::size_t width() const { return width_; }
 
+  /// Whether the first row of numbers has more separators than its fields need.
+  [[nodiscard]] bool has_empty_cells() const { return has_empty_cells_; }
+
   /// Gives the next row to parse(fields). Returns false if there is none.
   template <class Parse>
   bool read_row(Parse parse) {
@@ -98,6 +101,7 @@ class Table {
   static std::optional<std::string_view> next_line(Chunk& chunk);
   bool next_row(Chunk& chunk, Fields& fields) const;
   bool refill();
+  void check_header() const;
 
   /// Visits chunks in order with the lock held. The visitor unlocks it to work in parallel.
   void for_each_chunk(const std::function<void(std::unique_lock<std::mutex>&, Chunk&)>& visit);
@@ -106,6 +110,7 @@ class Table {
   std::string name_;
   std::vector<TextLine> preamble_;
   std::size_t width_ = 0;
+  bool has_empty_cells_ = false;
   char separator_ = ' ';
   Chunk current_;
   std::string unfinished_;  ///< The start of a line that the last chunk cut.

@@ -35,8 +35,14 @@ Columns find_columns(const Table& table) {
   const auto named = named_columns(header);
   const std::size_t width = table.width();
   if (named && header.size() == width && (named->value || width == 2)) return *named;
+  if (named && header.size() == 3 && width == 3) {
+    return {named->row, named->column, 3 - named->row - named->column};
+  }
   if (width == 0 && !header.empty() && !named) fail("{}: holds no rows of numbers", table.name());
-  if (width == 2 && named && named->value) table.fail_at(table.line() + 1, "the value is missing");
+  // Read as a pattern, such rows would silently get the value 1.
+  if (width == 2 && ((named && named->value) || table.has_empty_cells())) {
+    table.fail_at(table.line() + 1, "one of row, column and value is empty");
+  }
   if (width == 1 || width > 3) {
     table.fail_at(table.line() + 1,
                   fmt::format("expected row, column and value, but found {} field{}", width,
@@ -83,7 +89,7 @@ SparseMatrix read_triples(Table& table, const MatrixHints& hints) {
                        index(fields[at.column], "column", hints.columns),
                        at.value ? to_value(fields[*at.value], hints.allow_nan) : 1});
   });
-  std::int64_t rows = hints.rows.value_or(0);
+  std::int64_t rows = hints.rows.value_or(hints.least_rows);
   for (const auto& piece : pieces) {
     for (const Entry& entry : piece) rows = std::max<std::int64_t>(rows, entry.row + 1);
   }

@@ -13,6 +13,7 @@ namespace sparseline::io {
 /// What a caller knows of a matrix that a file may not say.
 struct MatrixHints {
   std::optional<std::int64_t> rows{};  ///< Without it, triples end at the last row listed.
+  std::int64_t least_rows = 0;         ///< Triples cannot list empty rows at their end.
   std::int64_t columns = 0;
   int index_base = 1;
   bool allow_nan = false;

@@ -128,8 +128,9 @@ std::vector<LayerPlan> Planner::plan(std::span<const Layer> layers) {
   parallel_for(std::ssize(layers), [&](std::int64_t i) {
     plans[i] = plan_alone(layers[i], rules_, boundaries[i + 1]);
   });
-  if (inputs_.slots == 0)
+  if (inputs_.slots == 0) {
     outputs_ = inputs_ = number_inputs(plans.front(), layers.front().weights.rows());
+  }
   boundaries.front() = std::move(outputs_);
   parallel_for(std::ssize(layers), [&](std::int64_t i) { link(plans[i], boundaries[i]); });
   outputs_ = std::move(boundaries.back());

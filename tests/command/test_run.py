@@ -2,6 +2,7 @@ import bz2
 import gzip
 import lzma
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -97,6 +98,38 @@ def test_a_cut_off_download_is_an_error(sparseline, tiny, tmp_path, codec):
         )
 
 
+def test_a_flipped_bit_in_a_gzip_file_is_an_error(sparseline, tiny, tmp_path):
+    shutil.make_archive(tmp_path / "net", "tar", tmp_path, "net")
+    for name in ("in.tsv", "net.tar"):
+        stored = gzip.compress((tmp_path / name).read_bytes() + b"\n" * 600000, compresslevel=0)
+        (tmp_path / f"{name}.gz").write_bytes(stored.replace(b"1\t2\t2", b"1\t2\t3"))
+    assert "damaged" in sparseline.error("run", "net", "in.tsv.gz", *tiny[2:])
+    assert "damaged" in sparseline.error("run", "net.tar.gz", *tiny[1:], "--layers", 1)
+
+
+def test_rows_shortens_any_input_and_lengthens_only_triples(sparseline, tiny, tmp_path):
+    for asked, rows in [("2", 2), ("010", 10), ("1k", 1024)]:
+        assert sparseline.json("run", *tiny, "--rows", asked)["rows"] == rows
+    np.save(tmp_path / "in.npy", np.ones((3, 2)))
+    assert "has 3 rows, but 4" in sparseline.error("run", "net", "in.npy", *tiny[2:], "--rows", 4)
+
+
+def test_categories_can_be_appended_to_standard_output(sparseline, tiny, tmp_path):
+    log = tmp_path / "log"
+    log.write_text("earlier\n")
+    with log.open("a") as out:
+        arguments = [sparseline.program, "run", *tiny, "--categories", "/dev/stdout"]
+        subprocess.run(arguments, cwd=tmp_path, stdout=out, check=True)
+    assert log.read_text().startswith("earlier\n1\n3\nnetwork")
+
+
+def test_an_empty_layer_gives_zeros_and_a_warning(sparseline, tiny, tmp_path):
+    (tmp_path / "net/n2-l2.tsv").touch()
+    done = sparseline("run", *tiny)
+    assert "layer 2 has no edges" in done.stderr
+    assert "categories  0" in done.stdout
+
+
 def test_bad_input_leaves_no_output(sparseline, tiny, tmp_path):
     (tmp_path / "in.tsv").write_text("1 1 1\n1 2 1\n1 x 2\n")
     before = set(tmp_path.iterdir())
@@ -120,15 +153,14 @@ def test_an_index_of_zero_suggests_the_flag_that_reads_it(sparseline, tiny, tmp_
     [
         (["--rows", "0"], "not a whole number from 1"),
         (["--rows", "1.5M"], "not a whole number"),
-        (["--rows", "010"], "has 3 rows, but 10 were asked for"),
-        (["--rows", "1k"], "but 1024 were asked for"),
         (["--threads", "-1"], "--threads"),
         (["--device", "tpu"], "not one of auto|cpu|cuda|reference"),
         (["--device", "CPU", "--precision", "fp16"], "fp16 runs only on the device cuda"),
         (["--cap", "-1"], "empty range"),
         (["--output", "out.xlsx"], "must end in"),
         (["--output", "nowhere/out.tsv"], "cannot be written"),
-        (["--output", "out.tsv", "--categories", "./out.tsv"], "named by both"),
+        (["--output", "out.tsv", "--categories", "./out.tsv"], "named twice"),
+        (["--output", "in.tsv"], "would be overwritten"),
         (["--expect", "absent.tsv"], "absent.tsv: No such file"),
     ],
 )

@@ -61,8 +61,9 @@ class CpuBatch final : public Batch {
     parallel_ranges(size_, width_, [&](std::int64_t begin, std::int64_t end) {
       for (std::size_t neuron = 0; neuron < slot_of.size(); ++neuron) {
         const float* const line = start(begin) + slot_of[neuron] * width_;
-        for (std::int64_t place = begin; place < end; ++place)
+        for (std::int64_t place = begin; place < end; ++place) {
           values[place * slot_of.size() + neuron] = line[place - begin];
+        }
       }
     });
   }
@@ -75,8 +76,11 @@ class CpuBatch final : public Batch {
       std::vector<std::uint32_t> hash(width_);
       const float* line = start(begin);
       for (std::int64_t slot = 0, count = slots(); slot < count; ++slot, line += width_) {
-        for (std::size_t row = 0; row < hash.size(); ++row)
-          hash[row] = (hash[row] * 33) ^ std::bit_cast<std::uint32_t>(line[row]);
+        for (std::size_t row = 0; row < hash.size(); ++row) {
+          // Shifts both ways, because values such as 32 have only high bits. This vectorizes.
+          const std::uint32_t mixed = (hash[row] + std::bit_cast<std::uint32_t>(line[row])) * 1025;
+          hash[row] = mixed ^ (mixed >> 6U);
+        }
       }
       std::copy_n(hash.begin(), end - begin, &all[begin]);
     });
@@ -131,8 +135,9 @@ class CpuBatch final : public Batch {
       chunk.rows.assign(live_.rows.begin() + first * width_, live_.rows.begin() + last * width_);
       if (done_ == 0) expand(chunk);
       float* spare = pool_.take();
-      for (int layer = done_; layer < end && !chunk.blocks.empty(); ++layer)
+      for (int layer = done_; layer < end && !chunk.blocks.empty(); ++layer) {
         run_layer(layer, chunk, spare);
+      }
       pool_.give_back(spare);
     });
     live_ = {};
@@ -158,8 +163,9 @@ class CpuBatch final : public Batch {
       const auto indices = input_.indices(chunk.rows[place]);
       const auto values = input_.values(chunk.rows[place]);
       float* const row = block + place % width_;
-      for (std::size_t i = 0; i < indices.size(); ++i)
+      for (std::size_t i = 0; i < indices.size(); ++i) {
         row[numbering.slot_of[indices[i]] * width_] = values[i];
+      }
     }
   }
 

@@ -13,8 +13,11 @@
 namespace sparseline::cpu {
 namespace HWY_NAMESPACE {
 
-inline Kernels kernels() { return {hwy::TargetName(HWY_TARGET), kBlockRows, run_tiles, run_loose}; }
+namespace {
 
+Kernels kernels() { return {hwy::TargetName(HWY_TARGET), kBlockRows, run_tiles, run_loose}; }
+
+}  // namespace
 }  // namespace HWY_NAMESPACE
 
 #if HWY_ONCE

@@ -59,16 +59,18 @@ class Finisher {
     hn::StoreU(seen_.first, Floats(), bits.data());
     hn::StoreU(seen_.second, Floats(), bits.data() + kLanes);
     std::uint64_t live = 0;
-    for (int row = 0; row < kBlockRows; ++row)
+    for (int row = 0; row < kBlockRows; ++row) {
       live |= static_cast<std::uint64_t>(bits[row] != 0) << row;
+    }
     return live;
   }
 
  private:
   [[nodiscard]] HWY_INLINE Vector activate(Vector sum, float bias) const {
     Vector added = hn::Set(Floats(), bias);
-    if (!activation_.bias_always)
+    if (!activation_.bias_always) {
       added = hn::IfThenZeroElse(hn::Eq(sum, hn::Zero(Floats())), added);
+    }
     sum = hn::Add(sum, added);
     const Vector low = hn::Set(Floats(), activation_.low);
     const Vector high = hn::Set(Floats(), activation_.high);

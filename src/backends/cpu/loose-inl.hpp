@@ -27,8 +27,9 @@ inline std::uint64_t run_loose(const plan::LayerPlan& layer, const float* in, fl
     std::size_t i = 0;
     for (; i + kChains <= inputs.size(); i += kChains) {
 #pragma GCC unroll 4
-      for (std::size_t j = 0; j < kChains; ++j)
+      for (std::size_t j = 0; j < kChains; ++j) {
         add_product(sums[j], weights[i + j], load_line(in, inputs[i + j]));
+      }
     }
     for (; i < inputs.size(); ++i) add_product(sums[0], weights[i], load_line(in, inputs[i]));
     const std::int64_t slot = layer.first_loose() + output;

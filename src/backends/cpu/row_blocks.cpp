@@ -53,8 +53,9 @@ void RowBlocks::compact(std::int64_t slots, BlockPool& pool) {
   parallel_ranges(moves.empty() ? 0 : slots, kSlotsAtOnce,
                   [&](std::int64_t begin, std::int64_t end) {
                     for (const auto [to, from] : moves) {
-                      for (std::int64_t at = begin * width; at < end * width; at += width)
+                      for (std::int64_t at = begin * width; at < end * width; at += width) {
                         to[at] = from[at];
+                      }
                     }
                   });
   while (std::ssize(blocks) > ceil_div(live, width)) {

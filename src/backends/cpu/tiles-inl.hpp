@@ -22,8 +22,9 @@ constexpr int kOutputsAtOnce = kLanes >= 16 ? 8 : 4;
 HWY_INLINE void prefetch_share(const plan::Panel& panel, int first, const float* in) {
   constexpr std::int64_t kCacheLine = 64 / sizeof(float);
   for (int k = first; k < first + kOutputsAtOnce; ++k) {
-    for (std::int64_t row = 0; row < kBlockRows; row += kCacheLine)
+    for (std::int64_t row = 0; row < kBlockRows; row += kCacheLine) {
       hwy::Prefetch(in + panel[k] * kBlockRows + row);
+    }
   }
 }
 
@@ -44,8 +45,9 @@ inline std::uint64_t run_tiles(const plan::LayerPlan& layer, const float* in, fl
         for (int k = 0; k < plan::kTile; ++k) {
           const Line input = load_line(in, panels[block][k]);
 #pragma GCC unroll 8
-          for (int j = 0; j < kOutputsAtOnce; ++j)
+          for (int j = 0; j < kOutputsAtOnce; ++j) {
             add_product(sums[j], blocks[block][k][first + j], input);
+          }
         }
       }
 #pragma GCC unroll 8

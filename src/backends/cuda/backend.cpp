@@ -38,8 +38,9 @@ class CudaBackend final : public Backend {
     std::byte* image = ranges_.emplace_back(bytes).get();
     for (gpu::Step& step : planned_) {
       const gpu::Image host = std::exchange(step.image, {});
-      for (const auto& piece : host.pieces())
+      for (const auto& piece : host.pieces()) {
         stream_.copy(image + piece.offset, piece.bytes.data(), piece.bytes.size());
+      }
       model_.steps.push_back({std::move(step), image});
       image += host.size();
     }
@@ -52,8 +53,9 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::vector<plan::StepSummary> steps(std::int64_t rows) const override {
     std::vector<plan::StepSummary> summaries;
-    for (const auto& loaded : model_.steps)
+    for (const auto& loaded : model_.steps) {
       summaries.push_back(gpu::summarize(loaded.step, rows, model_.target));
+    }
     return summaries;
   }
 

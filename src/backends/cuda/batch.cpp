@@ -54,8 +54,9 @@ class CudaBatch final : public Batch {
       } else {
         run_streamed_steps(end);
       }
-      if (done_ < end && dying_ && done_ >= first_droppable_ && !has_loose_outputs(left_.front()))
+      if (done_ < end && dying_ && done_ >= first_droppable_ && !has_loose_outputs(left_.front())) {
         live_.compact(done_);
+      }
     }
     if (done_ >= first_droppable_) {
       live_.compact(done_);
@@ -96,8 +97,9 @@ class CudaBatch final : public Batch {
     live_.compact(0);
     live_.settle();
     std::vector<bool> dropped;
-    for (const std::uint8_t differs : stream_.download(differs_.get(), pairs.size()))
+    for (const std::uint8_t differs : stream_.download(differs_.get(), pairs.size())) {
       dropped.push_back(differs == 0);
+    }
     return dropped;
   }
 
@@ -152,6 +154,7 @@ class CudaBatch final : public Batch {
         stop - step.first_layer,
         gpu::choose_planes(kernel.shape, stop - done_, live_.bound(), model_.target),
         done_ >= first_droppable_,
+        dying_,
         reads_input ? input() : SparseRows{}};
     if (stop == step.end_layer()) left_ = left_.subspan(1);
     rewrite(step.widths[call.end], 0,
@@ -195,10 +198,12 @@ class CudaBatch final : public Batch {
     }
     rewrite(width, line_shift(), [&](const Transfer& transfer) {
       if (call.step.runs.count > 0) run_streamed(context_, call, transfer);
-      if (std::holds_alternative<gpu::EdgeLists>(call.step.loose))
+      if (std::holds_alternative<gpu::EdgeLists>(call.step.loose)) {
         run_gathered(context_, call, transfer);
-      if (std::holds_alternative<gpu::Stages>(call.step.loose))
+      }
+      if (std::holds_alternative<gpu::Stages>(call.step.loose)) {
         run_staged(context_, call, transfer);
+      }
     });
   }
 

@@ -18,8 +18,9 @@ std::vector<double> apply_layer(const Layer& layer, const std::vector<double>& i
     if (inputs[input] == 0) continue;
     const auto indices = layer.weights.indices(input);
     const auto weights = layer.weights.values(input);
-    for (std::size_t i = 0; i < indices.size(); ++i)
+    for (std::size_t i = 0; i < indices.size(); ++i) {
       outputs[indices[i]] += inputs[input] * weights[i];
+    }
   }
   for (std::int64_t output = 0; output < std::ssize(outputs); ++output) {
     outputs[output] = activate(layer, output, outputs[output]);
@@ -94,8 +95,9 @@ class ReferenceBatch final : public Batch {
     if (done_ == 0) {
       row.values.resize(input_.columns());
       const auto indices = input_.indices(row.number);
-      for (std::size_t i = 0; i < indices.size(); ++i)
+      for (std::size_t i = 0; i < indices.size(); ++i) {
         row.values[indices[i]] = input_.values(row.number)[i];
+      }
     }
     for (int layer = done_; layer < end; ++layer) {
       row.values = apply_layer(layers_[layer], row.values);

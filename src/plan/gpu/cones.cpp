@@ -10,7 +10,7 @@ using List = std::vector<std::int32_t>;
 
 void make_set(List& list) {
   std::ranges::sort(list);
-  list.erase(std::unique(list.begin(), list.end()), list.end());
+  list.erase(std::ranges::unique(list).begin(), list.end());
 }
 
 std::size_t width(const Cone& cone) {
@@ -38,8 +38,9 @@ std::optional<Cone> cone_of(std::span<const LayerPlan> layers, std::int32_t last
 
 Cone united(const Cone& a, const Cone& b) {
   Cone both(a.size());
-  for (std::size_t i = 0; i < a.size(); ++i)
+  for (std::size_t i = 0; i < a.size(); ++i) {
     std::ranges::set_union(a[i], b[i], std::back_inserter(both[i]));
+  }
   return both;
 }
 
@@ -77,8 +78,9 @@ class Grower {
  private:
   std::int32_t best_free_tile() {
     std::erase_if(neighbours_, [&](std::int32_t tile) { return taken_[tile]; });
-    if (!neighbours_.empty())
+    if (!neighbours_.empty()) {
       return std::ranges::max(neighbours_, {}, [&](std::int32_t tile) { return shared_[tile]; });
+    }
     while (taken_[first_free_]) ++first_free_;
     return first_free_;
   }

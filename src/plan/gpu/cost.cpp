@@ -82,8 +82,9 @@ Cost layer_cost(const StreamedStep& step, std::int64_t slots_moved, std::int64_t
 Cost on_chip_cost(const OnChipShape& shape, int planes, int layers, std::int64_t rows,
                   const Target& target) {
   const Limits& limits = target.limits;
-  if (on_chip_bytes(shape.slots, planes) > limits.shared_bytes)
+  if (on_chip_bytes(shape.slots, planes) > limits.shared_bytes) {
     return {0, std::numeric_limits<double>::infinity()};
+  }
   const std::int64_t blocks =
       shape.parts * ceil_div(rows, planes * kPlaneColumns * target.rows_per_word());
   // A cluster lies within one group of multiprocessors, which leaves some of them over.
@@ -111,8 +112,9 @@ int choose_planes(const OnChipShape& shape, int layers, std::int64_t rows, const
   const auto seconds = [&](int planes) {
     return on_chip_cost(shape, planes, layers, rows, target).seconds;
   };
-  if (target.choices.planes && std::isfinite(seconds(*target.choices.planes)))
+  if (target.choices.planes && std::isfinite(seconds(*target.choices.planes))) {
     return *target.choices.planes;
+  }
   int best = 1;
   for (int planes = 2; planes <= kMostPlanes; ++planes) {
     if (seconds(planes) < seconds(best)) best = planes;

@@ -76,8 +76,9 @@ OnChipShape make_shape(std::span<const LayerPlan> layers, int parts, int warps,
     for (int part = 0; part < parts; ++part) {
       const auto tiles = tiles_of(layer, part);
       std::int64_t busiest = 0;
-      for (int warp = 0; warp < shape.warps; ++warp)
+      for (int warp = 0; warp < shape.warps; ++warp) {
         busiest = std::max(busiest, Work(layers[layer], tiles, warp, warps).records());
+      }
       shape.records += static_cast<double>(busiest) / static_cast<double>(parts * layers.size());
       shape.slots = std::max(shape.slots, static_cast<int>(tiles.size()) * kTile);
     }
@@ -125,8 +126,9 @@ class Division {
  public:
   Division(std::span<const LayerPlan> layers, int blocks) : layers_(layers), blocks_(blocks) {
     std::int32_t widest = 0;
-    for (std::int64_t boundary = 0; boundary <= std::ssize(layers); ++boundary)
+    for (std::int64_t boundary = 0; boundary <= std::ssize(layers); ++boundary) {
       widest = std::max(widest, width(boundary));
+    }
     numbers_ = count_to(widest);
   }
 
@@ -196,8 +198,9 @@ OnChipShape cone_shape(std::span<const LayerPlan> layers, const std::vector<Cone
                        int warps) {
   OnChipShape shape =
       make_shape(layers, static_cast<int>(cones.size()), warps, tiles_of_cones(cones));
-  for (const Cone& cone : cones)
+  for (const Cone& cone : cones) {
     shape.slots = std::max(shape.slots, static_cast<int>(cone.front().size()) * kTile);
+  }
   return shape;
 }
 

@@ -51,8 +51,9 @@ Option streamed_or_whole(std::span<const LayerPlan> layers, const Target& target
     if (fitting.empty()) continue;
     const auto sample = fitting.first(std::min<std::size_t>(fitting.size(), 8));
     const double seconds = seconds_per_layer(whole_shape(sample, blocks), fitting.size(), target);
-    if (target.choices.cluster || seconds < best.seconds_per_layer)
+    if (target.choices.cluster || seconds < best.seconds_per_layer) {
       best = {fitting, seconds, blocks};
+    }
   }
   return best;
 }
@@ -70,7 +71,7 @@ std::optional<Option> cones_within(double seconds, std::span<const LayerPlan> la
     const auto fused = tiled.first(i + 2);
     auto cones = find_cones(fused, cone_slots(target));
     if (cones.size() < 2) return false;
-    const double cost = forced ? -static_cast<double>(i)
+    const double cost = forced ? 0
                                : seconds_per_layer(cone_shape(fused, cones, cone_warps(target)),
                                                    fused.size(), target);
     options[i] = {fused, cost, 0, std::move(cones)};
@@ -78,9 +79,13 @@ std::optional<Option> cones_within(double seconds, std::span<const LayerPlan> la
   };
   if (!try_depth(0)) return std::nullopt;
   parallel_for(std::ssize(options) - 1, [&](std::int64_t i) { try_depth(i + 1); });
-  Option& best = *std::ranges::min_element(options, {}, &Option::seconds_per_layer);
-  if (best.seconds_per_layer >= seconds) return std::nullopt;
-  return std::move(best);
+  // The model does not see the compaction and the gaps between two steps, so near ties go deeper.
+  constexpr double kNearTie = 1.1;
+  const double least =
+      std::ranges::min_element(options, {}, &Option::seconds_per_layer)->seconds_per_layer;
+  if (least >= seconds) return std::nullopt;
+  while (options.back().seconds_per_layer > kNearTie * least) options.pop_back();
+  return std::move(options.back());
 }
 
 Option choose(std::span<const LayerPlan> layers, const Target& target) {
@@ -114,9 +119,9 @@ std::string describe(const Step& step, std::int64_t rows, const Target& target) 
   const char* const arithmetic = target.half ? "fp16 tensor cores" : "3 x TF32";
   if (const auto* on_chip = std::get_if<OnChipStep>(&step.kernel)) {
     const OnChipShape& shape = on_chip->shape;
-    const std::string family = on_chip->is_cones() ? fmt::format("{} cones on chip", shape.parts)
-                               : shape.cluster ? fmt::format("on chip, cluster of {}", shape.parts)
-                                               : "on chip";
+    std::string family =
+        shape.cluster ? fmt::format("on chip, cluster of {}", shape.parts) : "on chip";
+    if (on_chip->is_cones()) family = fmt::format("{} cones on chip", shape.parts);
     return fmt::format("{}, {} rows a block, {}", family,
                        plane_rows * choose_planes(shape, step.layers(), rows, target), arithmetic);
   }

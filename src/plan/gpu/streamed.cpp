@@ -19,8 +19,9 @@ void gather_ahead(Records& records, std::int64_t end, Run& run) {
     if ((slots[0][0] & kFresh) == 0) continue;
     PanelSlots& earlier = *places[places.size() - kPanelsAhead];
     for (int lane = 0; lane < 4; ++lane) {
-      for (int load = 0; load < 4; ++load)
+      for (int load = 0; load < 4; ++load) {
         earlier[lane][load] = (earlier[lane][load] & ~kSlotMask) | (slots[lane][load] & kSlotMask);
+      }
       earlier[lane][0] |= kGathersAhead;
     }
     places.push_back(&slots);
@@ -76,16 +77,18 @@ void pack_runs(const LayerPlan& layer, const Target& target, StreamedStep& step,
     runs.push_back(run);
   }
   step.runs = {static_cast<int>(runs.size()), image.add(std::move(runs))};
-  if (std::ssize(singles) == layer.tiles())
+  if (std::ssize(singles) == layer.tiles()) {
     step.single_tiles = {layer.tiles(), image.add(std::move(singles))};
+  }
   step.record_count = std::ssize(layer.blocks);
   step.records = records.add_to(image);
 }
 
 EdgeLists pack_lists(const SparseMatrix& matrix, Image& image) {
   std::vector<Edge> edges(matrix.nonzeros());
-  for (std::size_t i = 0; i < edges.size(); ++i)
+  for (std::size_t i = 0; i < edges.size(); ++i) {
     edges[i] = {matrix.indices()[i], matrix.values()[i]};
+  }
   return {image.add(std::vector(matrix.offsets().begin(), matrix.offsets().end())),
           image.add(std::move(edges))};
 }
@@ -104,8 +107,9 @@ class StagePacker {
           collect_inputs(first, std::min(loose_.rows(), first + group_size)), stage_inputs_);
       for (std::int64_t warp = 0; warp < kStagedWarps; ++warp) {
         for (std::int32_t stage = 0; stage < stages; ++stage) {
-          for (int quad = 0; quad < quads_; ++quad)
+          for (int quad = 0; quad < quads_; ++quad) {
             add_list(first + (warp * quads_ + quad) * kQuad, stage);
+          }
         }
       }
     }

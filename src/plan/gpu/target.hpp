@@ -36,6 +36,7 @@ struct Choices {
   std::optional<int> cone_slots{};
   std::optional<int> cone_warps{};
   std::optional<int> planes{};  ///< Rows per on-chip block, in planes.
+  std::optional<bool> skip_zeros{};
   std::optional<int> run_tiles{};
   std::optional<bool> single_tiles{};
   std::optional<int> lane_words{};  ///< Rows per streamed warp, in words per lane.

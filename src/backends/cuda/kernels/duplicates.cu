@@ -52,8 +52,9 @@ __global__ void add_hashes(const Sweep sweep, const Lines lines, const Live live
   }
   hash = splitmix64(hash);
   if (sweep.whole_warp_shares_item()) {
-    for (int other = 1; other < gpu::kWarp; other *= 2)
+    for (int other = 1; other < gpu::kWarp; other *= 2) {
       hash += __shfl_xor_sync(kAllLanes, hash, other);
+    }
     if (lane_id() != 0) return;
   }
   atomicAdd(reinterpret_cast<unsigned long long*>(hashes + sweep.item()), hash);

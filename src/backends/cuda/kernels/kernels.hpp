@@ -66,8 +66,9 @@ struct OnChipCall {
   int first;       ///< The layers to run, counted within the step.
   int end;
   int planes;
-  bool keeps_zero;    ///< Whether these layers map zeros to zeros.
-  SparseRows sparse;  ///< If set, a single block reads this in place of the lines.
+  bool keeps_zero;     ///< Whether these layers map zeros to zeros.
+  bool expects_zeros;  ///< Whether looking for tiles of zeros is likely to pay.
+  SparseRows sparse;   ///< If set, a single block reads this in place of the lines.
 };
 
 struct LayerCall {

@@ -28,8 +28,9 @@ __global__ void __launch_bounds__(1024)
   for (int i = thread; i < window_slots / kVector; i += threads) shared_vectors[i] = {};
   for (int window = 0; window < out.width; window += window_slots) {
     const auto place = [&](int slot, float value) {
-      if (static_cast<unsigned>(slot - window) < static_cast<unsigned>(window_slots))
+      if (static_cast<unsigned>(slot - window) < static_cast<unsigned>(window_slots)) {
         reinterpret_cast<Element*>(shared_vectors)[slot - window] = value;
+      }
     };
     __syncthreads();
     held.for_each(place);

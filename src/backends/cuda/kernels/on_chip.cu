@@ -32,16 +32,22 @@ struct Arguments {
   Transfer transfer;
 };
 
-template <class MathType, int kPlaneCount, bool kIsCluster, bool kIsPlain>
+enum class Mode : std::uint8_t {
+  general,
+  plain,     ///< As in OnChipStep.
+  skipping,  ///< Plain, and tiles whose inputs are all zero are not computed.
+};
+
+template <class MathType, int kPlaneCount, bool kIsCluster, Mode kOwnMode>
 struct Config {
   using Math = MathType;
   static constexpr int kPlanes = kPlaneCount;
   static constexpr bool kCluster = kIsCluster;
-  static constexpr bool kPlain = kIsPlain;  ///< As in OnChipStep.
+  static constexpr Mode kMode = kOwnMode;
   static constexpr int kLineWords = gpu::line_words(kPlanes);
 
   /// Whether the next pair is loaded before this one is multiplied, at the cost of registers.
-  static constexpr bool kLoadsEarly = kPlain && (kCluster || Math::kHalf);
+  static constexpr bool kLoadsEarly = kMode != Mode::general && (kCluster || Math::kHalf);
 };
 
 template <bool kCluster>
@@ -66,8 +72,9 @@ class Reach {
  public:
   __device__ void note(const Gathered<kPlanes>& outputs) {
 #pragma unroll
-    for (int i = 0; i < 2 * kPlanes; ++i)
+    for (int i = 0; i < 2 * kPlanes; ++i) {
       seen_[i] |= outputs[i % 2][i / 2] | outputs[2 + i % 2][i / 2];
+    }
   }
 
   __device__ void end_layer(int done) {
@@ -142,8 +149,22 @@ class Walker {
     // step read from this pair, the next pair's loads cannot start before that wait.
     cursor_.advance(pair.slots[0].z >> gpu::kTagShift);
     if constexpr (C::kLoadsEarly) next = read_pair();
-    if (flags & gpu::kFresh) held.hold(gather(untagged(pair.slots[0])));
+    if (flags & gpu::kFresh) {
+      const auto first = gather(untagged(pair.slots[0]));
+      held.hold(first);
+      if constexpr (C::kMode == Mode::skipping) held_is_zero_ = all_zero(first);
+    }
     const auto gathered = gather(pair.slots[1]);
+    if constexpr (C::kMode == Mode::skipping) {
+      const bool first_is_zero = held_is_zero_;
+      held_is_zero_ = all_zero(gathered);
+      if (first_is_zero && held_is_zero_) {
+        if constexpr (!C::kLoadsEarly) next = read_pair();
+        second = {};
+        if (flags & gpu::kEndsTile) store({}, tile_of(pair.slots[0]));
+        return !(flags & gpu::kEndsWork) || end_layer();
+      }
+    }
     Sums<Math, C::kPlanes> sums{};
     held.add_small(pair.weights[0], sums);
     second.hold(gathered);
@@ -151,16 +172,24 @@ class Walker {
     held.add_large(pair.weights[0], sums);
     second.add_large(pair.weights[1], sums);
     if constexpr (!C::kLoadsEarly) next = read_pair();
-    if constexpr (!C::kPlain) {
+    if constexpr (C::kMode == Mode::general) {
       carried_.add(sums);
-      if (flags & gpu::kEndsTile)
+      if (flags & gpu::kEndsTile) {
         store(carried_.finish(pair.bias, a_.activation), tile_of(pair.slots[0]));
+      }
       if (flags & (gpu::kEndsTile | gpu::kEndsWork)) carried_ = {};
     } else {
       const auto outputs = sums.finish(pair.bias, {a_.activation.low, a_.activation.high, true});
       if (flags & gpu::kEndsTile) store(outputs, tile_of(pair.slots[0]));
     }
     return !(flags & gpu::kEndsWork) || end_layer();
+  }
+
+  __device__ static bool all_zero(const Gathered<C::kPlanes>& inputs) {
+    Word any = 0;
+#pragma unroll
+    for (int n = 0; n < 4 * C::kPlanes; ++n) any |= inputs[n % 4][n / 4];
+    return __all_sync(kAllLanes, any == 0);
   }
 
   [[nodiscard]] __device__ Gathered<C::kPlanes> gather(const uint4& slots) const {
@@ -214,6 +243,7 @@ class Walker {
   Word in_;  ///< This lane's place in slot 0, as a shared address.
   Word out_;
   int layer_ = 0;
+  bool held_is_zero_ = false;
   Sums<Math, C::kPlanes> carried_{};
   Reach<Math, C::kPlanes> reach_;
 };
@@ -277,13 +307,15 @@ void run_on_chip(const Context& context, const OnChipCall& call, const Transfer&
                   .threads = shape.warps * gpu::kWarp,
                   .shared_bytes = gpu::on_chip_bytes(shape.slots, call.planes),
                   .cluster = shape.cluster ? shape.parts : 1};
+  const bool skips = call.keeps_zero && !shape.cluster &&
+                     context.target.choices.skip_zeros.value_or(call.expects_zeros);
   with_precision(context, [&]<class Math>(Math) {
     with_constant<1, 2, 3>(call.planes, [&](auto kPlanes) {
       with_constant<false, true>(shape.cluster, [&](auto kCluster) {
-        launch(context, grid,
-               step.plain ? on_chip<Config<Math, kPlanes, kCluster, true>>
-                          : on_chip<Config<Math, kPlanes, kCluster, false>>,
-               arguments);
+        auto* kernel = on_chip<Config<Math, kPlanes, kCluster, Mode::general>>;
+        if (step.plain) kernel = on_chip<Config<Math, kPlanes, kCluster, Mode::plain>>;
+        if (step.plain && skips) kernel = on_chip<Config<Math, kPlanes, false, Mode::skipping>>;
+        launch(context, grid, kernel, arguments);
       });
     });
   });

@@ -27,8 +27,9 @@ class Mover {
       const auto tiles = tiles_from(window, first);
       std::array<std::array<Piece, kRows>, kAtOnce> pieces;
 #pragma unroll
-      for (int n = 0; n < kAtOnce * kRows; ++n)
+      for (int n = 0; n < kAtOnce * kRows; ++n) {
         pieces[n / kRows][n % kRows] = starts[n % kRows][4 * tiles[n / kRows]];
+      }
 #pragma unroll
       for (int n = 0; n < kAtOnce * kPlanes; ++n) {
         const int tile = first + n / kPlanes * warp_count();
@@ -52,15 +53,17 @@ class Mover {
         if (tile >= window.tile_count) break;
         Words<4> words{};
 #pragma unroll
-        for (int j = 0; j < 4; ++j)
+        for (int j = 0; j < 4; ++j) {
           words[j] = lines != nullptr ? lines[index(tile, n % kPlanes, j)] : 0;
+        }
         words = skewed(words);
 #pragma unroll
         for (int half = 0; half < Math::kRowsPerWord; ++half) {
           const std::int64_t to = row(window, n % kPlanes * Math::kRowsPerWord + half);
-          if (to < window.count)
+          if (to < window.count) {
             static_cast<Piece*>(out.data)[to * (out.width / 4) + 4 * tiles[n / kPlanes] + quad_] =
                 to_piece(words, half);
+          }
         }
       }
     }
@@ -92,8 +95,9 @@ class Mover {
   __device__ static std::array<int, kAtOnce> tiles_from(const Window& window, int first) {
     std::array<int, kAtOnce> tiles;
 #pragma unroll
-    for (int k = 0; k < kAtOnce; ++k)
+    for (int k = 0; k < kAtOnce; ++k) {
       tiles[k] = __ldg(window.tiles + min(first + k * warp_count(), window.tile_count - 1));
+    }
     return tiles;
   }
 

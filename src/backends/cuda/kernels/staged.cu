@@ -102,8 +102,9 @@ __global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
     __syncthreads();
     start_copy(stage + 1);
 #pragma unroll
-    for (int quad = 0; quad < kQuads; ++quad)
+    for (int quad = 0; quad < kQuads; ++quad) {
       edges.sum(sums[quad], __shfl_sync(kAllLanes, own_pairs, quad), lines_of(stage));
+    }
   }
 
   Word live = 0;
@@ -117,8 +118,9 @@ __global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
         address<Math, Words<4>>(a.transfer.out, first_row, a.layer.first_slot + output),
         a.layer.bias[output], a.layer.activation);
   }
-  for (int other = kLineLanes; other < gpu::kWarp; other *= 2)
+  for (int other = kLineLanes; other < gpu::kWarp; other *= 2) {
     live |= __shfl_xor_sync(kAllLanes, live, other);
+  }
   if (member == 0) a.layer.mark_live(a.transfer.live.reach, live, first_row, count);
 }
 

@@ -74,8 +74,9 @@ class PanelQueue {
       const uint4 plain = untagged(slots);
       const std::array<Word, 4> four{plain.x, plain.y, plain.z, plain.w};
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
+      for (int i = 0; i < 4; ++i) {
         request(cell(i, own_list(), lane_id() % 8), std::size_t{four[i]} * line_bytes_);
+      }
     }
     __pipeline_commit();
     turn_ = (turn_ + 1) % gpu::kPanelsAhead;
@@ -120,8 +121,9 @@ class PanelQueue {
                    : "memory");
     } else {
 #pragma unroll
-      for (int i = 0; i < kStarts; ++i)
+      for (int i = 0; i < kStarts; ++i) {
         __pipeline_memcpy_async(&(*to)[i], starts_[i] + offset, sizeof *to / kStarts);
+      }
     }
   }
 
@@ -139,8 +141,9 @@ __device__ void note_live(const Gathered<kWords>& outputs, Word& seen) {
   for (int i = 0; i < 2 * kWords * Math::kRowsPerWord; ++i) {
     const int piece = i / (kWords * Math::kRowsPerWord);
     const int w = i / Math::kRowsPerWord % kWords;
-    if (Math::is_nonzero(outputs[piece][w] | outputs[2 + piece][w], i % Math::kRowsPerWord))
+    if (Math::is_nonzero(outputs[piece][w] | outputs[2 + piece][w], i % Math::kRowsPerWord)) {
       seen |= 1U << i;
+    }
   }
 }
 
@@ -157,8 +160,9 @@ __global__ void __launch_bounds__(kThreads, 4) streamed(const Arguments a) {
 
   std::array<uint4, gpu::kPanelsAhead> first_panels;
 #pragma unroll
-  for (int i = 0; i < gpu::kPanelsAhead; ++i)
+  for (int i = 0; i < gpu::kPanelsAhead; ++i) {
     first_panels[i] = __ldg(reinterpret_cast<const uint4*>(&run.panels[i]) + Queue::own_list());
+  }
   const int first_tile = run.first_tile;
   RecordCursor<Math> cursor(a.records, run.first_record, Queue::own_list());
   Record<Math> next(cursor);
@@ -171,8 +175,9 @@ __global__ void __launch_bounds__(kThreads, 4) streamed(const Arguments a) {
   auto* const out =
       address<Math, std::byte>(a.transfer.out, strip + t * kLaneRows, first_tile * 16 + g);
 #pragma unroll
-  for (int i = 0; i < gpu::kPanelsAhead; ++i)
+  for (int i = 0; i < gpu::kPanelsAhead; ++i) {
     queue.push(first_panels[i], flags_of(first_panels[i]));
+  }
   Panel<Math, kWords> panel;
   Sums<Math, kWords> small{};
   Sums<Math, kWords> large{};
@@ -180,8 +185,9 @@ __global__ void __launch_bounds__(kThreads, 4) streamed(const Arguments a) {
   for (Word flags = 0; !(flags & gpu::kEndsWork);) {
     const Record<Math> record = next;
     flags = flags_of(record.slots);
-    if (a.single_tiles)
+    if (a.single_tiles) {
       flags = gpu::kFresh | ((flags & gpu::kEndsTile) != 0 ? gpu::kEndsTile | gpu::kEndsWork : 0);
+    }
     next = Record<Math>(cursor);
     if (flags & gpu::kFresh) {
       panel.hold(queue.pop());
@@ -203,8 +209,9 @@ __global__ void __launch_bounds__(kThreads, 4) streamed(const Arguments a) {
   }
 
 #pragma unroll
-  for (int other = 4; other < gpu::kWarp; other *= 2)
+  for (int other = 4; other < gpu::kWarp; other *= 2) {
     seen |= __shfl_xor_sync(kAllLanes, seen, other);
+  }
   for (int i = g; i < 2 * kLaneRows; i += 8) {
     const int row = strip + (t + i / kLaneRows * 4) * kLaneRows + i % kLaneRows;
     if ((seen >> i & 1U) != 0 && row < count) a.transfer.live.reach[row] = a.layer + 1;

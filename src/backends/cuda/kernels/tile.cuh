@@ -31,8 +31,9 @@ class RecordCursor {
   [[nodiscard]] __device__ Weights<Math> weights(std::ptrdiff_t record) const {
     Weights<Math> weights;
 #pragma unroll
-    for (std::size_t i = 0; i < weights.size(); ++i)
+    for (std::size_t i = 0; i < weights.size(); ++i) {
       weights[i] = read16(weights_ + record * kBytes + i * gpu::kWarp * sizeof(uint4));
+    }
     return weights;
   }
   [[nodiscard]] __device__ uint4 slots(std::ptrdiff_t record) const {
@@ -53,8 +54,9 @@ class RecordCursor {
     constexpr int kLine = 128;
     const std::byte* const first =
         weights_ + distance * kBytes + lane_id() * (kLine - sizeof(uint4));
-    for (int at = 0; at < count * kBytes; at += gpu::kWarp * kLine)
+    for (int at = 0; at < count * kBytes; at += gpu::kWarp * kLine) {
       asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
+    }
   }
 
  private:
