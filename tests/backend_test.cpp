@@ -125,9 +125,11 @@ TEST_P(Backends, MatchesTheReferenceOnAWideUnstructuredLayer) {
 
 TEST_P(Backends, MatchesTheReferenceOnRadixNets) {
   for (const Form form : {Form::shuffled, Form::unsaturated}) {
+    // A GPU needs more to fill several cones, clusters and slices.
+    const int neurons = GetParam().device == Device::cuda ? 1104 : 208;
     const int rows = form == Form::shuffled ? 300 : 140;
-    expect_right(generate::radix_net({1104, 11, 1, form}),
-                 generate::seeded_input(1104, rows, form, 1));
+    expect_right(generate::radix_net({neurons, 11, 1, form}),
+                 generate::seeded_input(neurons, rows, form, 1));
   }
 }
 
@@ -210,7 +212,8 @@ TEST_P(Backends, CountsTheLiveRowsOfEachLayer) {
 
 TEST_P(Backends, MergesDuplicatesWithoutChangingABit) {
   // Deep, because a search must be small beside the whole run.
-  const Network network = generate::radix_net({64, 4000, 0, Form::unsaturated});
+  const int layers = GetParam().device == Device::cuda ? 8000 : 100;
+  const Network network = generate::radix_net({64, layers, 0, Form::unsaturated});
   std::vector<std::int64_t> picks;
   for (int row = 0; row < 45; ++row) picks.push_back(row * row % 7);
   const SparseMatrix input =

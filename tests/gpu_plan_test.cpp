@@ -242,6 +242,7 @@ class GpuPlans : public ::testing::TestWithParam<Variant> {
     for (const gpu::Step& step : steps) {
       EXPECT_TRUE(std::isfinite(step_cost(step, target.rows, target).seconds))
           << "the step must fit the device";
+      EXPECT_LE(step_cost(step, 0, target).seconds, step_cost(step, 1, target).seconds);
       slots = Interpreter(step, target.half).run(slots);
     }
     std::vector<float> found;

@@ -10,16 +10,25 @@
 namespace sparseline {
 namespace {
 
-/// A counting sort by row. `for_each` passes every entry to its argument, and is called twice.
+/// A counting sort by row. `for_each` passes every entry to its argument. Each of `threads` reads
+/// all the entries and places those of its own rows, since the scattered writes take the time.
 template <class ForEach>
-SparseMatrix sort_into_rows(std::int64_t rows, std::int64_t columns, ForEach for_each) {
+SparseMatrix sort_into_rows(std::int64_t rows, std::int64_t columns, int threads,
+                            ForEach for_each) {
   check_shape(rows, columns);
+  const auto in_parallel = [&](auto visit) {
+    parallel_ranges(rows, 1 + rows / threads, [&](std::int64_t begin, std::int64_t end) {
+      for_each([&](const Entry& entry) {
+        if (entry.row >= begin && entry.row < end) visit(entry);
+      });
+    });
+  };
   std::vector<std::int64_t> offsets(rows + 2);
-  for_each([&](const Entry& entry) { ++offsets[entry.row + 2]; });
+  in_parallel([&](const Entry& entry) { ++offsets[entry.row + 2]; });
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
   std::vector<std::int32_t> indices(offsets.back());
   std::vector<float> values(offsets.back());
-  for_each([&](const Entry& entry) {
+  in_parallel([&](const Entry& entry) {
     const std::int64_t at = offsets[entry.row + 1]++;
     indices[at] = entry.column;
     values[at] = entry.value;
@@ -39,13 +48,13 @@ void check_shape(std::int64_t rows, std::int64_t columns) {
 
 SparseMatrix from_entries(std::int64_t rows, std::int64_t columns,
                           std::vector<std::vector<Entry>> pieces) {
-  return sort_into_rows(rows, columns, [&](auto visit) {
+  return sort_into_rows(rows, columns, thread_count(), [&](auto visit) {
     for (const auto& piece : pieces) std::ranges::for_each(piece, visit);
   });
 }
 
 SparseMatrix transposed(const SparseMatrix& matrix) {
-  return sort_into_rows(matrix.columns(), matrix.rows(), [&](auto visit) {
+  return sort_into_rows(matrix.columns(), matrix.rows(), 1, [&](auto visit) {
     for (std::int32_t row = 0; row < matrix.rows(); ++row) {
       const auto indices = matrix.indices(row);
       const auto values = matrix.values(row);

@@ -1,11 +1,13 @@
 #include "io/fields.hpp"
 
+#include <fast_float/fast_float.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <memory>
+#include <optional>
 
 #include "core/fail.hpp"
 
@@ -35,6 +37,24 @@ std::optional<T> parse_whole(std::string_view text) {
   const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, value);
   if (error != std::errc{} || stop != end) return std::nullopt;
   return value;
+}
+
+/// Reads the number that starts at `begin`, if any, and returns its end.
+const char* read_number(const char* begin, const char* end, Field& field) {
+  constexpr int kExactDigits = 15;
+  const char* at = begin;
+  std::uint64_t digits = 0;
+  for (; at != end && *at >= '0' && *at <= '9'; ++at) digits = 10 * digits + (*at - '0');
+  if (at != begin && at - begin <= kExactDigits &&
+      (at == end || (*at != '.' && *at != 'e' && *at != 'E'))) {
+    field.digits = static_cast<std::int64_t>(digits);
+    field.number = static_cast<double>(field.digits);
+  } else {
+    const auto [stop, error] = fast_float::from_chars(begin, end, field.number);
+    at = error == std::errc{} ? stop : begin;
+  }
+  static_cast<std::string_view&>(field) = {begin, at};
+  return at;
 }
 
 std::optional<double> parse_decimal_comma(std::string_view field) {
@@ -76,15 +96,20 @@ void split(std::string_view line, char separator, Fields& fields) {
   const auto ends_field = [separator](char c) {
     return separator == ' ' ? is_blank(c) : c == separator || c == '#';
   };
-  for (const char* at = line.data();;) {
-    while (at != end && is_blank(*at)) ++at;
-    if (at == end || starts_comment(*at)) break;
+  for (const char* at = line.data(); at != end;) {
+    if (is_blank(*at)) {
+      ++at;
+      continue;
+    }
+    if (starts_comment(*at)) break;
     const char* const begin = at;
-    if (*at == '"') at = std::find(at + 1, end, '"');
-    while (at != end && !ends_field(*at)) ++at;
-    std::string_view& field = fields.emplace_back(begin, at - begin);
-    if (separator != ' ' || *begin == '"') field = unquoted(field);
-    if (at != end && *at == separator) ++at;
+    Field& field = fields.emplace_back();
+    at = read_number(begin, end, field);
+    if (at == begin || (at != end && !ends_field(*at))) {
+      at = std::find_if(*begin == '"' ? std::find(begin + 1, end, '"') : begin, end, ends_field);
+      field = {unquoted({begin, at})};
+    }
+    if (at != end && *at != '#') ++at;
   }
   while (!fields.empty() && fields.back().empty()) fields.pop_back();
 }

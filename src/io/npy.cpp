@@ -76,7 +76,7 @@ NpyHeader read_npy_header(Reader& reader) {
   const std::string shape = find(R"('shape': *\(([0-9, ]*)\))");
   Fields sizes;
   split(shape, ',', sizes);
-  for (const auto field : sizes) {
+  for (const Field& field : sizes) {
     header.shape.push_back(within(reader.name(), [&] { return to_integer(field); }));
   }
   return header;

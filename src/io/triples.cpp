@@ -58,13 +58,13 @@ Columns find_columns(const Table& table) {
 
 }  // namespace
 
-std::int32_t to_index(std::string_view field, std::string_view what, std::int64_t count, int base) {
+std::int32_t to_index(const Field& field, std::string_view what, std::int64_t count, int base) {
   const std::int64_t index = to_integer(field);
   if (index < base || index >= base + count) fail_index(index, what, count, base, "");
   return static_cast<std::int32_t>(index - base);
 }
 
-float to_value(std::string_view field, bool allow_nan) {
+float to_value(const Field& field, bool allow_nan) {
   const auto value = static_cast<float>(to_number(field));
   if (std::isinf(value) || (std::isnan(value) && !allow_nan)) {
     fail("{} is not a finite single-precision number", shown(field));
@@ -74,7 +74,7 @@ float to_value(std::string_view field, bool allow_nan) {
 
 SparseMatrix read_triples(Table& table, const MatrixHints& hints) {
   const Columns at = find_columns(table);
-  const auto index = [&](std::string_view field, std::string_view what, std::int64_t count) {
+  const auto index = [&](const Field& field, std::string_view what, std::int64_t count) {
     const std::int64_t number = to_integer(field);
     const int base = hints.index_base;
     if (number >= base && number < base + count) return static_cast<std::int32_t>(number - base);
@@ -85,9 +85,9 @@ SparseMatrix read_triples(Table& table, const MatrixHints& hints) {
     if (fields.size() != table.width()) {
       fail("expected {} fields, as in the first row, but found {}", table.width(), fields.size());
     }
-    entries.push_back({index(fields[at.row], "row", hints.rows.value_or(kMaxRows)),
-                       index(fields[at.column], "column", hints.columns),
-                       at.value ? to_value(fields[*at.value], hints.allow_nan) : 1});
+    entries.emplace_back() = {index(fields[at.row], "row", hints.rows.value_or(kMaxRows)),
+                              index(fields[at.column], "column", hints.columns),
+                              at.value ? to_value(fields[*at.value], hints.allow_nan) : 1};
   });
   std::int64_t rows = hints.rows.value_or(hints.least_rows);
   for (const auto& piece : pieces) {
@@ -108,7 +108,8 @@ void write_triples(OutputFile& file, const SparseMatrix& matrix, TripleStyle sty
       }
       // The challenge's seven digits are not enough for every float.
       std::string digits = fmt::format("{:.6e}", values[i]);
-      if (to_value(digits, true) != values[i]) digits = fmt::format("{:.8e}", values[i]);
+      if (static_cast<float>(parse_number(digits)) != values[i])
+        digits = fmt::format("{:.8e}", values[i]);
       file.print("{}\t{}\t{}\n", indices[i] + 1, line + 1, digits);
     }
   }

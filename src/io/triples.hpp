@@ -30,8 +30,8 @@ enum class TripleStyle : std::uint8_t {
 void write_triples(OutputFile& file, const SparseMatrix& matrix, TripleStyle style);
 
 /// Reads the index of one of `count` rows or columns, and returns it counted from 0.
-std::int32_t to_index(std::string_view field, std::string_view what, std::int64_t count, int base);
+std::int32_t to_index(const Field& field, std::string_view what, std::int64_t count, int base);
 
-float to_value(std::string_view field, bool allow_nan);
+float to_value(const Field& field, bool allow_nan);
 
 }  // namespace sparseline::io

@@ -192,6 +192,7 @@ bool stays_in_l2(std::int64_t width, std::int64_t rows, const Target& target) {
 }
 
 std::int64_t choose_slice_rows(std::int64_t width, std::int64_t rows, const Target& target) {
+  rows = std::max<std::int64_t>(rows, 1);
   const std::int64_t pitch = choose_pitch(rows, target);
   const auto fitting = static_cast<std::int64_t>(kSliceShareOfL2 * target.limits.l2_bytes /
                                                  real(width * target.element_bytes())) /
