@@ -11,7 +11,9 @@ endif()
 set(SPARSELINE_HAS_CUDA ON)
 set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}" CACHE FILEPATH "")
 # `native` would fail on a machine with no GPU. Later cards compile the virtual one on first use.
-set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "")
+if(NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "")
+endif()
 enable_language(CUDA)
 # Before 3.25.2, CMake does not know that nvcc has C++20.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <cstdio>
 
@@ -37,6 +38,12 @@ int dispatch(int count, char** arguments) {
 
 int main(int count, char** arguments) {
   using namespace sparseline::cli;
+#ifdef __GLIBC__
+  // Loading and planning free and allocate arrays of a few megabytes for every layer. Left to its
+  // defaults, glibc returns each to the kernel, and the threads spend their time in page faults.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+#endif
   try {
     const int status = dispatch(count, arguments);
     return std::fflush(stdout) == 0

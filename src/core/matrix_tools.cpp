@@ -53,12 +53,14 @@ SparseMatrix from_entries(std::int64_t rows, std::int64_t columns,
   });
 }
 
-SparseMatrix transposed(const SparseMatrix& matrix) {
+SparseMatrix transposed(const SparseMatrix& matrix, std::span<const std::int32_t> row_of) {
   return sort_into_rows(matrix.columns(), matrix.rows(), 1, [&](auto visit) {
     for (std::int32_t row = 0; row < matrix.rows(); ++row) {
       const auto indices = matrix.indices(row);
       const auto values = matrix.values(row);
-      for (std::size_t i = 0; i < indices.size(); ++i) visit(Entry{indices[i], row, values[i]});
+      for (std::size_t i = 0; i < indices.size(); ++i) {
+        visit(Entry{row_of.empty() ? indices[i] : row_of[indices[i]], row, values[i]});
+      }
     }
   });
 }

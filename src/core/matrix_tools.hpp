@@ -37,7 +37,8 @@ struct RowBuilder {
 SparseMatrix build_rows(std::int64_t rows, std::int64_t columns,
                         const std::function<void(std::int64_t, RowBuilder&)>& fill);
 
-SparseMatrix transposed(const SparseMatrix& matrix);
+/// Column c becomes row c, or row `row_of[c]` if that permutation is given.
+SparseMatrix transposed(const SparseMatrix& matrix, std::span<const std::int32_t> row_of = {});
 
 SparseMatrix first_rows(const SparseMatrix& matrix, std::int64_t count);
 

@@ -26,8 +26,8 @@ std::vector<std::int64_t> read_list(Table& table) {
   // An empty list may have a one-word header. Any other text is not a list at all.
   const auto header = table.header();
   const auto is_letter = [](unsigned char c) { return std::isalpha(c) != 0; };
-  if (table.width() == 0 && !header.empty() &&
-      !(header.size() == 1 && std::ranges::all_of(header[0], is_letter))) {
+  const bool one_word = header.size() == 1 && std::ranges::all_of(header[0], is_letter);
+  if (table.width() == 0 && !header.empty() && !one_word) {
     fail("{}: holds no row numbers", table.name());
   }
   const auto parse = [](const Fields& fields, std::vector<std::int64_t>& rows) {

@@ -68,9 +68,8 @@ void Table::check_header() const {
       std::ranges::any_of(text, [](unsigned char c) { return std::isalpha(c) != 0; });
   const bool has_digits = text.find_first_of("0123456789") != std::string::npos;
   const bool starts_as_data = fields.size() == width_ && looks_numeric(fields.front());
-  if (fields.empty() ||
-      !(starts_as_data || (has_digits && !has_letters && number == current_.line)))
-    return;
+  const bool only_digits = has_digits && !has_letters && number == current_.line;
+  if (!starts_as_data && !only_digits) return;
   located(number, [&] { std::ranges::for_each(fields, to_number); });
 }
 

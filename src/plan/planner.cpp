@@ -10,7 +10,7 @@
 namespace sparseline::plan {
 namespace {
 
-void fill_blocks(const SparseMatrix& by_output, const Tiling& tiling, LayerPlan& plan) {
+void fill_blocks(const ByOutput& by_output, const Tiling& tiling, LayerPlan& plan) {
   std::size_t blocks = 0;
   for (const Tile& tile : tiling.tiles) blocks += tile.panels.size();
   plan.panels.reserve(blocks);
@@ -74,15 +74,14 @@ bool always_adds_bias(const Layer& layer) {
 
 /// Plans a layer with its inputs still in the caller's numbering.
 LayerPlan plan_alone(const Layer& layer, const TilingRules& rules, Numbering& outputs) {
-  const SparseMatrix by_output = transposed(layer.weights);
+  const ByOutput by_output(layer.weights);
   const Tiling tiling = find_tiles(by_output, rules);
   outputs = number_outputs(tiling, by_output.rows());
   LayerPlan plan;
   plan.outputs = outputs.slots;
-  plan.edges = by_output.nonzeros();
+  plan.edges = layer.weights.nonzeros();
   fill_blocks(by_output, tiling, plan);
-  plan.loose =
-      select_rows(by_output, std::vector<std::int64_t>(tiling.loose.begin(), tiling.loose.end()));
+  plan.loose = by_output.select(tiling.loose);
   plan.bias.resize(outputs.slots);
   for (std::int64_t output = 0; output < by_output.rows(); ++output) {
     plan.bias[outputs.slot_of[output]] = bias_of(layer, output);

@@ -16,7 +16,7 @@ std::string_view as_key(std::span<const std::int32_t> neurons) {
   return {reinterpret_cast<const char*>(neurons.data()), neurons.size_bytes()};
 }
 
-std::vector<Neurons> group_by_inputs(const SparseMatrix& by_output) {
+std::vector<Neurons> group_by_inputs(const ByOutput& by_output) {
   std::unordered_map<std::string_view, std::size_t> group_of;
   std::vector<Neurons> groups;
   for (std::int32_t output = 0; output < by_output.rows(); ++output) {
@@ -27,8 +27,7 @@ std::vector<Neurons> group_by_inputs(const SparseMatrix& by_output) {
   return groups;
 }
 
-void cut_groups_into_tiles(const SparseMatrix& by_output, const TilingRules& rules,
-                           Tiling& tiling) {
+void cut_groups_into_tiles(const ByOutput& by_output, const TilingRules& rules, Tiling& tiling) {
   for (const Neurons& group : group_by_inputs(by_output)) {
     const std::int64_t fan_in = std::ssize(by_output.indices(group.front()));
     for (std::span rest(group); !rest.empty();) {
@@ -47,7 +46,7 @@ void cut_groups_into_tiles(const SparseMatrix& by_output, const TilingRules& rul
 }
 
 /// Inputs that feed the same tiles go into the same panel, so that those tiles can share it.
-void cut_inputs_into_panels(const SparseMatrix& by_output, Tiling& tiling) {
+void cut_inputs_into_panels(const ByOutput& by_output, Tiling& tiling) {
   std::vector<std::uint64_t> tiles_fed(by_output.columns());
   std::size_t most_panels = 0;
   for (const Tile& tile : tiling.tiles) {
@@ -113,7 +112,7 @@ void chain_tiles(Tiling& tiling) {
 
 }  // namespace
 
-Tiling find_tiles(const SparseMatrix& by_output, const TilingRules& rules) {
+Tiling find_tiles(const ByOutput& by_output, const TilingRules& rules) {
   Tiling tiling;
   cut_groups_into_tiles(by_output, rules, tiling);
   if (tiling.tiles.empty()) return tiling;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "plan/by_output.hpp"
 #include "plan/layer_plan.hpp"
 
 namespace sparseline::plan {
@@ -25,7 +26,7 @@ struct Tiling {
   std::vector<std::int32_t> loose;
 };
 
-/// Finds tiles from the pattern alone. `by_output` has a row per output, listing its inputs.
-Tiling find_tiles(const SparseMatrix& by_output, const TilingRules& rules);
+/// Finds tiles from the pattern alone.
+Tiling find_tiles(const ByOutput& by_output, const TilingRules& rules);
 
 }  // namespace sparseline::plan

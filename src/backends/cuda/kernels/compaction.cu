@@ -8,8 +8,6 @@
 namespace sparseline::cuda {
 namespace {
 
-constexpr int kThreads = 256;
-
 __global__ void list_rows(const Live live, const RowLists lists) {
   const auto row = static_cast<int>(thread_in_grid());
   if (row >= live.bound) return;
@@ -43,11 +41,12 @@ std::size_t compaction_scratch_bytes(std::int32_t rows) {
 }
 
 void list_all_rows(const Context& context, const Live& live, const RowLists& lists) {
-  launch(context, {ceil_div(live.bound, kThreads), kThreads}, list_rows, live, lists);
+  launch(context, {ceil_div(live.bound, kUsualThreads), kUsualThreads}, list_rows, live, lists);
 }
 
 void compact(const Context& context, const Live& live, int least, const RowLists& lists) {
-  launch(context, {ceil_div(live.bound, kThreads), kThreads}, flag_rows, live, least, lists);
+  launch(context, {ceil_div(live.bound, kUsualThreads), kUsualThreads}, flag_rows, live, least,
+         lists);
   RowLists copy = lists;
   select_flagged(copy, live.bound, context.stream);
 }

@@ -6,7 +6,6 @@
 namespace sparseline::cuda {
 namespace {
 
-constexpr int kThreads = 256;
 constexpr int kSlotsPerThread = 64;
 
 /// Gives each thread some slots of one item, with lanes in the direction in which the lines lie.
@@ -18,7 +17,7 @@ class Sweep {
         strands_(round_up(ceil_div(lines.width, kSlotsPerThread), along_)) {}
 
   [[nodiscard]] Grid grid() const {
-    return {ceil_div(std::int64_t{items_} * strands_, kThreads), kThreads};
+    return {ceil_div(std::int64_t{items_} * strands_, kUsualThreads), kUsualThreads};
   }
 
   [[nodiscard]] __device__ bool whole_warp_shares_item() const { return along_ > 1; }
@@ -99,7 +98,8 @@ void mark_equal_rows(const Context& context, const Lines& lines, const Live& liv
   with_precision(context, [&]<class Math>(Math) {
     launch(context, sweep.grid(), compare<Math>, sweep, lines, live, pairs, differs);
   });
-  launch(context, {ceil_div(count, kThreads), kThreads}, mark, pairs, count, differs, live.reach);
+  launch(context, {ceil_div(count, kUsualThreads), kUsualThreads}, mark, pairs, count, differs,
+         live.reach);
 }
 
 }  // namespace sparseline::cuda

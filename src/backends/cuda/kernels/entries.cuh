@@ -14,8 +14,8 @@ class Entries {
 #pragma unroll
     for (int k = 0; k < kCount; ++k) {
       const int entry = first + k * step;
-      slots_[k] = entry < count ? __ldcs(input.indices + begin + entry) : -1;
-      values_[k] = entry < count ? __ldcs(input.values + begin + entry) : 0;
+      slots_[k] = entry < count ? __ldg(input.indices + begin + entry) : -1;
+      values_[k] = entry < count ? __ldg(input.values + begin + entry) : 0;
     }
 #pragma unroll
     for (int& slot : slots_) slot = slot >= 0 ? __ldg(input.slot_of + slot) : -1;

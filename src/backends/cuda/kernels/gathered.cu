@@ -9,14 +9,12 @@
 namespace sparseline::cuda {
 namespace {
 
-constexpr int kThreads = 256;
-
 /// The lanes that take one output side by side. All outputs are done for them before the next
 /// rows start, so that their inputs stay in L2.
 constexpr int kMostLanes = 32;
 
 template <class Math>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kUsualThreads)
     gathered(const LooseLayer layer, const std::int64_t* starts, const gpu::Edge* edges, int lanes,
              const Transfer transfer) {
   const std::int64_t task = thread_in_grid() / lanes;
@@ -48,8 +46,9 @@ void run_gathered(const Context& context, const LayerCall& call, const Transfer&
     const unsigned needed = ceil_div(transfer.live.bound, LooseSums<Math>::kRows);
     const auto lanes = static_cast<int>(std::min<unsigned>(kMostLanes, std::bit_ceil(needed)));
     const std::int64_t threads = std::int64_t{round_up(needed, lanes)} * call.step.loose_outputs;
-    launch(context, {ceil_div(threads, kThreads), kThreads}, gathered<Math>, LooseLayer(call),
-           lists.starts.in(call.image), lists.edges.in(call.image), lanes, transfer);
+    launch(context, {ceil_div(threads, kUsualThreads), kUsualThreads}, gathered<Math>,
+           LooseLayer(call), lists.starts.in(call.image), lists.edges.in(call.image), lanes,
+           transfer);
   });
 }
 

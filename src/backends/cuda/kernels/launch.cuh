@@ -67,6 +67,7 @@ __device__ inline void wait_for_previous_kernel() {
 }
 
 inline constexpr unsigned kAllLanes = 0xFFFFFFFFU;
+inline constexpr int kUsualThreads = 256;
 
 __device__ inline int lane_id() { return static_cast<int>(threadIdx.x % gpu::kWarp); }
 __device__ inline int warp_id() { return static_cast<int>(threadIdx.x / gpu::kWarp); }

@@ -16,7 +16,7 @@ constexpr int kRowBlocksPerScout = 16;
 constexpr int kScoutDistance = 24;
 constexpr int kScoutedRecords = 10;
 
-struct Arguments {
+struct OnChipArguments {
   const std::byte* records;
   const std::int32_t* starts;  ///< Of the first layer to run, as are the shares.
   const gpu::Share* shares;
@@ -117,7 +117,8 @@ class Walker {
   };
 
  public:
-  __device__ Walker(const Arguments& a, std::int64_t first_record, bool scouts, const Word* shared)
+  __device__ Walker(const OnChipArguments& a, std::int64_t first_record, bool scouts,
+                    const Word* shared)
       : a_(a),
         cursor_(a.records, first_record, lane_id() % 4),
         scouts_(scouts),
@@ -237,7 +238,7 @@ class Walker {
     return layer_ < a_.layers;
   }
 
-  const Arguments& a_;
+  const OnChipArguments& a_;
   RecordCursor<Math> cursor_;
   bool scouts_;
   Word in_;  ///< This lane's place in slot 0, as a shared address.
@@ -250,7 +251,7 @@ class Walker {
 
 template <class C>
 __global__ void __launch_bounds__(gpu::kOnChipWarps* gpu::kWarp, 1)
-    on_chip(const __grid_constant__ Arguments a) {
+    on_chip(const __grid_constant__ OnChipArguments a) {
   using Math = typename C::Math;
   extern __shared__ uint4 shared_vectors[];
   auto* const shared = reinterpret_cast<Word*>(shared_vectors);
@@ -289,7 +290,7 @@ void run_on_chip(const Context& context, const OnChipCall& call, const Transfer&
   const int block_rows = call.planes * gpu::kPlaneColumns * context.target.rows_per_word();
   const int row_blocks = ceil_div(transfer.live.bound, block_rows);
   const std::int64_t boundary = call.first;
-  const Arguments arguments{
+  const OnChipArguments arguments{
       .records = step.records.in(call.image),
       .starts = step.starts.in(call.image) + boundary * shape.parts * shape.warps,
       .shares = step.shares.in(call.image) + boundary * shape.parts,

@@ -23,7 +23,7 @@ __global__ void pushed(const LooseLayer layer, const std::int64_t* starts, const
   for (std::int64_t first = input.offsets[row]; first < row_end; first += gpu::kWarp) {
     const std::int64_t entry = min(first + lane_id(), row_end - 1);
     const int slot = input.slot_of[input.indices[entry]];
-    const float own_value = static_cast<Element>(input.values[entry]);
+    const auto own_value = static_cast<float>(static_cast<Element>(input.values[entry]));
     const std::int64_t own_begin = starts[slot];
     const std::int64_t own_end = starts[slot + 1];
     for (int k = 0; k < gpu::kWarp && first + k < row_end; ++k) {

@@ -9,9 +9,9 @@
 namespace sparseline::cuda {
 namespace {
 
-constexpr int kThreads = gpu::kStagedWarps * gpu::kWarp;
+constexpr int kStagedThreads = gpu::kStagedWarps * gpu::kWarp;
 
-struct Arguments {
+struct StagedArguments {
   LooseLayer layer;
   const std::int64_t* input_start;
   const std::int32_t* inputs;
@@ -60,7 +60,7 @@ class EdgeStream {
 };
 
 template <class Math, int kQuads>
-__global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
+__global__ void __launch_bounds__(kStagedThreads, 1) staged(const StagedArguments a) {
   extern __shared__ uint4 shared_vectors[];
   const unsigned group = blockIdx.x % a.groups;
   const int piece = lane_id() % kLineLanes;
@@ -82,7 +82,7 @@ __global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
     const int lines = min(a.stage_inputs, input_count - stage * a.stage_inputs);
 #pragma unroll 5
     for (int line = static_cast<int>(threadIdx.x / kLineLanes); line < lines;
-         line += kThreads / kLineLanes) {
+         line += kStagedThreads / kLineLanes) {
       const std::int64_t slot = __ldg(inputs + stage * a.stage_inputs + line);
       __pipeline_memcpy_async(lines_of(stage) + line * kLineLanes,
                               in + (slot << a.transfer.in.shift), sizeof(uint4));
@@ -128,18 +128,18 @@ __global__ void __launch_bounds__(kThreads, 1) staged(const Arguments a) {
 
 void run_staged(const Context& context, const LayerCall& call, const Transfer& transfer) {
   const auto& stages = std::get<gpu::Stages>(call.step.loose);
-  const Arguments arguments{LooseLayer(call),
-                            stages.input_start.in(call.image),
-                            stages.inputs.in(call.image),
-                            stages.list_start.in(call.image),
-                            stages.lists.starts.in(call.image),
-                            stages.lists.edges.in(call.image),
-                            static_cast<unsigned>(stages.groups),
-                            stages.stage_inputs,
-                            transfer};
+  const StagedArguments arguments{LooseLayer(call),
+                                  stages.input_start.in(call.image),
+                                  stages.inputs.in(call.image),
+                                  stages.list_start.in(call.image),
+                                  stages.lists.starts.in(call.image),
+                                  stages.lists.edges.in(call.image),
+                                  static_cast<unsigned>(stages.groups),
+                                  stages.stage_inputs,
+                                  transfer};
   const std::int64_t lines =
       ceil_div(transfer.live.bound, gpu::kStageLineBytes / context.target.element_bytes());
-  const Grid grid{lines * stages.groups, kThreads,
+  const Grid grid{lines * stages.groups, kStagedThreads,
                   2 * (stages.stage_inputs + 1) * gpu::kStageLineBytes};
   with_precision(context, [&]<class Math>(Math) {
     with_constant<1, 2, 4, 8>(

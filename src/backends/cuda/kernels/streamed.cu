@@ -11,9 +11,9 @@ namespace sparseline::cuda {
 namespace {
 
 constexpr int kWarpsPerBlock = 4;
-constexpr int kThreads = kWarpsPerBlock * gpu::kWarp;
+constexpr int kStreamedThreads = kWarpsPerBlock * gpu::kWarp;
 
-struct Arguments {
+struct StreamedArguments {
   const gpu::Run* runs;
   const std::byte* records;
   plan::Activation activation;
@@ -38,7 +38,7 @@ struct Record {
 };
 
 template <int kWords>
-constexpr int kQueueBytes = gpu::kPanelsAhead * 4 * kThreads * sizeof(Words<kWords>);
+constexpr int kQueueBytes = gpu::kPanelsAhead * 4 * kStreamedThreads * sizeof(Words<kWords>);
 
 /// A warp's queue of panels on their way from memory. It lies in shared memory, not in registers,
 /// so that several panels are in flight and the warp can wait for the oldest alone.
@@ -103,7 +103,7 @@ class PanelQueue {
 
   /// Pieces are swizzled so that both ways of access use every bank.
   [[nodiscard]] __device__ Piece* cell(int input, int list, int piece) const {
-    return cells_ + (turn_ * 4 + input) * kThreads + 8 * list + (piece ^ list);
+    return cells_ + (turn_ * 4 + input) * kStreamedThreads + 8 * list + (piece ^ list);
   }
 
   __device__ void request(Piece* to, std::size_t offset) const {
@@ -148,7 +148,7 @@ __device__ void note_live(const Gathered<kWords>& outputs, Word& seen) {
 }
 
 template <class Math, int kWords, bool kGapped>
-__global__ void __launch_bounds__(kThreads, 4) streamed(const Arguments a) {
+__global__ void __launch_bounds__(kStreamedThreads, 4) streamed(const StreamedArguments a) {
   extern __shared__ uint4 shared_vectors[];
   using Queue = PanelQueue<Math, kWords, kGapped>;
   constexpr int kLaneRows = kWords * Math::kRowsPerWord;
@@ -226,21 +226,22 @@ void run_streamed(const Context& context, const LayerCall& call, const Transfer&
   const int strip_rows = 8 * words * target.rows_per_word();
   const int strips = ceil_div(transfer.live.bound, strip_rows);
   const gpu::Runs& runs = gpu::choose_runs(call.step, transfer.live.bound, target);
-  const Arguments arguments{runs.table.in(call.image),
-                            call.step.records.in(call.image),
-                            call.step.activation,
-                            call.layer,
-                            static_cast<unsigned>(runs.count),
-                            static_cast<unsigned>(strips),
-                            transfer,
-                            &runs == &call.step.single_tiles,
-                            gpu::stays_in_l2(transfer.out.width, transfer.live.bound, target)};
+  const StreamedArguments arguments{
+      runs.table.in(call.image),
+      call.step.records.in(call.image),
+      call.step.activation,
+      call.layer,
+      static_cast<unsigned>(runs.count),
+      static_cast<unsigned>(strips),
+      transfer,
+      &runs == &call.step.single_tiles,
+      gpu::stays_in_l2(transfer.out.width, transfer.live.bound, target)};
   const std::int64_t blocks = ceil_div(std::int64_t{strips} * runs.count, kWarpsPerBlock);
   const bool gapped = transfer.live.gapped != nullptr || 1 << transfer.in.shift < strip_rows;
   with_precision(context, [&]<class Math>(Math) {
     with_constant<2, 4>(words, [&](auto kWords) {
       const Grid grid{.blocks = blocks,
-                      .threads = kThreads,
+                      .threads = kStreamedThreads,
                       .shared_bytes = kQueueBytes<kWords>,
                       .overlaps = true};
       launch(context, grid, gapped ? streamed<Math, kWords, true> : streamed<Math, kWords, false>,

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "sparseline/matrix.hpp"
+
+namespace sparseline::plan {
+
+/// A layer's weights with a row per output.
+///
+/// The rows are stored in the order in which the inputs first reach them. Outputs with the same
+/// inputs then lie together, where a plain transpose would scatter them over the same cache sets.
+class ByOutput {
+ public:
+  explicit ByOutput(const SparseMatrix& weights);
+
+  [[nodiscard]] std::int64_t rows() const { return stored_.rows(); }
+  [[nodiscard]] std::int64_t columns() const { return stored_.columns(); }
+  [[nodiscard]] std::span<const std::int32_t> indices(std::int64_t output) const {
+    return stored_.indices(row_of_[output]);
+  }
+  [[nodiscard]] std::span<const float> values(std::int64_t output) const {
+    return stored_.values(row_of_[output]);
+  }
+
+  [[nodiscard]] SparseMatrix select(std::span<const std::int32_t> outputs) const;
+
+ private:
+  std::vector<std::int32_t> row_of_;
+  SparseMatrix stored_;
+};
+
+}  // namespace sparseline::plan
