@@ -9,6 +9,7 @@
 // A line may also start with `layer`, a layer of `sparseline bench layers` and its rows.
 //
 // With tune=SECONDS, it tunes for that long from a fresh start. With tune=all it is exhaustive.
+// Each trial goes to standard error.
 
 #include <fmt/format.h>
 
@@ -63,7 +64,10 @@ std::string tune_point(const Network& network, const SparseMatrix& input, Point 
   const tune::Outcome outcome =
       tune::tune(network, input, point.options,
                  {all ? 1 : std::stod(point.tuning), all, true, point.choices.portable, calls},
-                 [](const auto&) {});
+                 [](const tune::Trial& trial) {
+                   fmt::print(stderr, "layers {}, {}: {:.2f} us\n", trial.search.group.name(),
+                              trial.settings, 1e6 * trial.seconds.value_or(NAN));
+                 });
   std::string line = fmt::format("untuned {:.2f} us, tuned {:.2f} us, {} after {:.1f} s",
                                  1e6 * outcome.untuned_seconds, 1e6 * outcome.tuned_seconds,
                                  outcome.in_use ? "used" : "unused", watch.seconds());

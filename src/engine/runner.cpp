@@ -52,10 +52,11 @@ Runner::Runner(const Network& network, const EngineOptions& options, const plan:
   options_.device = placement.device;
   device_reason_ = std::move(placement.reason);
   weight_seconds_ = measure::seconds([&] {
-    backend_ = make_backend(options_, choices, team_);
-    budget_ = {*backend_, options.memory, crowding(team_.devices)};
+    // The device's name finds the tuned choices, and only they make the back end that is loaded.
+    const auto empty = make_backend(options_, choices, team_);
+    budget_ = {*empty, options.memory, crowding(team_.devices)};
+    device_name_ = empty->device_name();
   });
-  device_name_ = backend_->device_name();
   std::optional<plan::Choices> tuned;
   plan_seconds_ = measure::seconds(
       [&] { tuned = find_tuned(network, options_, device_name_, choices.portable, tuned_for); });
