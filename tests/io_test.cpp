@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "core/hash.hpp"
 #include "core/matrix_tools.hpp"
 #include "device/processor.hpp"
 #include "io/categories.hpp"
@@ -68,6 +69,8 @@ TEST_F(Files, BadTriplesNameTheFileLineAndCause) {
       {"'1' '1' '5'\n1 1 1\n", "in.tsv:1: \"'1'\" is not a number"},
       {"1\t\t2\n", "in.tsv:1: one of row, column and value is empty"},
       {"1,2,\n", "in.tsv:1: one of row, column and value is empty"},
+      {"\"row\" \"col\"\n\"1\" 2 1\n",
+       "in.tsv:2: the row has 3 fields, but the header names 2; name the third"},
       {"1,,1\n", "in.tsv:1: a field is empty"},
       {"1.5 1 1\n", "in.tsv:1: \"1.5\" is not a whole number"},
       {"1 1 1e99\n", "in.tsv:1: \"1e99\" is not a finite single-precision number"},
@@ -82,6 +85,33 @@ TEST_F(Files, BadTriplesNameTheFileLineAndCause) {
                    6),
        "in.tsv:1: this is not UTF-8 text (it holds zero bytes, as UTF-16 and binary files do)"}};
   for (const auto& [text, message] : cases) EXPECT_THAT(error(text), EndsWith(message));
+}
+
+TEST_F(Files, DenseTextIsNeverReadAsSomethingElse) {
+  const auto read_four = [&](const std::string& text) {
+    return to_dense(read_input(write("in.csv", text), 4));
+  };
+  const auto refusal = [&](const std::string& text) {
+    return input_error([&] { read_four(text); });
+  };
+  EXPECT_THAT(read_four("g,h,i,j\n4,3,2,1\n"), ElementsAre(4, 3, 2, 1));
+  EXPECT_THAT(refusal("age,source,target,weight\n4,3,2,1\n"), HasSubstr("or triples by the names"));
+  EXPECT_THAT(refusal("1\t\t2\t3\t4\n1\t2\t\t3\t4\n"), HasSubstr("in.csv:1: two tabs"));
+  EXPECT_THAT(read_four("\t\t1\t2\t3\t4\t\t# note\n"), ElementsAre(1, 2, 3, 4));
+  for (const std::string first : {"?,?,?,?", "-,-,-,-", "True,False,True,False"})
+    EXPECT_THAT(refusal(first + "\n5,6,7,8\n"), HasSubstr("in.csv:1: "));
+}
+
+TEST_F(Files, AWrittenRowThatCountsIsNoHeader) {
+  io::write_matrix(folder() / "m.csv", dense({{0, 1}, {1, 0}}));
+  EXPECT_THAT(to_dense(read_input(folder() / "m.csv", 2)), ElementsAre(0, 1, 1, 0));
+}
+
+TEST_F(Files, WrongOptionsAndPathsAreInputErrors) {
+  EXPECT_THAT(input_error([&] { read_input(write("in.tsv", "1 1 1"), 4, {.index_base = -1}); }),
+              HasSubstr("must be 0 or 1"));
+  create_symlink(folder() / "loop", folder() / "loop");
+  EXPECT_THAT(input_error([&] { read_network(folder() / "loop"); }), HasSubstr("loop: "));
 }
 
 TEST_F(Files, LongFilesKeepTheirLineNumbersAcrossChunks) {
@@ -127,6 +157,8 @@ TEST_F(Files, BadMatrixMarketNamesTheFileLineAndCause) {
               HasSubstr("in.mtx:1: \"complex\" is not supported"));
   EXPECT_THAT(market("coordinate real symmetric\n2 2 2\n1 2 1\n2 1 1\n"),
               HasSubstr("both sides of its diagonal"));
+  EXPECT_THAT(market("coordinate real skew-symmetric\n2 2 1\n1 1 5\n"),
+              HasSubstr("an entry on its diagonal"));
   EXPECT_THAT(market("coordinate real general\n"), HasSubstr("ends before the line of sizes"));
   EXPECT_THAT(market("array real general\n99999999 2\n1\n"),
               HasSubstr("promises 199999998 entries"));
@@ -240,6 +272,18 @@ TEST_F(Files, ADamagedPackedNetworkIsRefused) {
     EXPECT_THAT(input_error([&] { read_network(write("bad.safetensors", bytes.substr(0, at))); }),
                 HasSubstr("cut off"))
         << at;
+  }
+}
+
+TEST_F(Files, APackedNetworkWithAnUnknownWordIsRefused) {
+  io::write_packed(folder() / "net.safetensors", Network({{dense({{1}})}}, Ending::softmax));
+  for (const std::string word : {"softmax", "always"}) {
+    io::Safetensors file = io::map_safetensors(folder() / "net.safetensors");
+    std::string& text = file.metadata["network"];
+    text[text.find(word)] = 'X';
+    file.metadata["checksum"] = fmt::format("{:016x}", hash_of(text));
+    EXPECT_THAT(input_error([&] { io::read_packed(file, std::nullopt); }),
+                HasSubstr(word.substr(1) + "\" is not a word"));
   }
 }
 

@@ -6,6 +6,7 @@
 #include "core/limits.hpp"
 #include "core/meaning.hpp"
 #include "generate/inputs.hpp"
+#include "io/idx.hpp"
 #include "io/layer_files.hpp"
 #include "io/matrix_file.hpp"
 #include "io/packed.hpp"
@@ -55,7 +56,7 @@ void generate_images(const GenerateOptions& options) {
   io::matrix_writer(options.out);
   const auto [neurons, layers, seed, form] = options.net;
   if (form == Form::unsaturated) fail("the unsaturated form has its own rows: use generate input");
-  SparseMatrix images = generate::challenge_images(bench::read_mnist(options.mnist), neurons,
+  SparseMatrix images = generate::challenge_images(io::read_mnist(options.mnist), neurons,
                                                    options.rows.value_or(kChallengeRows));
   if (form == Form::shuffled) images = generate::shuffle_input(images, seed);
   io::write_matrix(options.out, images);

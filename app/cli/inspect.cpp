@@ -7,6 +7,7 @@
 #include "engine/placement.hpp"
 #include "engine/runner.hpp"
 #include "plan/gpu/schedule.hpp"
+#include "plan/gpu/summary.hpp"
 #include "plan/planner.hpp"
 #include "report/anatomy.hpp"
 #include "report/pattern.hpp"

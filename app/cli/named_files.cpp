@@ -1,24 +1,33 @@
 #include "cli/named_files.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "core/fail.hpp"
+#include "io/fields.hpp"
 #include "io/layer_files.hpp"
 #include "io/models/models.hpp"
-#include "io/reader.hpp"
 
 namespace sparseline::cli {
 
+namespace {
+
+std::vector<std::filesystem::path> parts_of(const std::filesystem::path& network) {
+  if (std::error_code absent; is_directory(network, absent)) return io::layer_files_in(network);
+  if (io::lower_case(network.extension().string()) != ".json") return {};
+  return within(network.string(), [&] { return io::files_in_manifest(network); });
+}
+
+}  // namespace
+
 void NamedFiles::add_network(const std::filesystem::path& path) {
-  std::vector<std::filesystem::path> parts;
-  if (std::error_code absent; is_directory(path, absent)) {
-    parts = io::layer_files_in(path);
-  } else if (io::lower_case(path.extension().string()) == ".json") {
-    parts = within(path.string(), [&] { return io::files_in_manifest(path); });
-  }
   named_.push_back(path);
-  named_.insert(named_.end(), parts.begin(), parts.end());
+  unlisted_network_ = path;
 }
 
 void NamedFiles::add_output(const std::string& path) {
+  if (const auto network = std::exchange(unlisted_network_, std::nullopt))
+    std::ranges::copy(parts_of(*network), std::back_inserter(named_));
   const std::filesystem::path target = path;
   if (!is_other(target)) {
     const auto resolved = weakly_canonical(absolute(target));

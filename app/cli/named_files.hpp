@@ -24,6 +24,7 @@ class NamedFiles {
 
  private:
   std::vector<std::filesystem::path> named_;
+  std::optional<std::filesystem::path> unlisted_network_;  ///< Only an output needs its parts.
 };
 
 }  // namespace sparseline::cli

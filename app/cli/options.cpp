@@ -110,6 +110,11 @@ void add_bench_report_option(CLI::App& command, std::optional<std::string>& path
       });
 }
 
+void add_threads_option(CLI::App& command, int& threads) {
+  command.add_option("--threads", threads, "CPU threads (default: all)")
+      ->transform(count(1, kMostThreads));
+}
+
 void add_portable_flag(CLI::App& command, bool& portable) {
   command.add_flag("--portable", portable,
                    "Use only what every GPU of compute capability 8.0 and up has");

@@ -24,8 +24,7 @@ void add_workload_options(CLI::App& command, Workload& workload) {
   command.add_option("--rows", workload.read.rows, "Use only the first rows")
       ->transform(count(1, kMaxRows));
   add_divisor_option(command, workload.read);
-  command.add_option("--threads", workload.engine.threads, "CPU threads (default: all)")
-      ->transform(count(1, kMostThreads));
+  add_threads_option(command, workload.engine.threads);
   command
       .add_option("--precision", workload.engine.precision,
                   "fp16 needs a GPU, and may move categories")

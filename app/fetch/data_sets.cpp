@@ -1,10 +1,10 @@
 #include "fetch/data_sets.hpp"
 
-#include "bench/cases.hpp"
 #include "core/fail.hpp"
 #include "core/meaning.hpp"
 #include "fetch/store.hpp"
 #include "io/categories.hpp"
+#include "io/idx.hpp"
 #include "io/matrix_file.hpp"
 #include "sparseline/io.hpp"
 
@@ -93,7 +93,7 @@ fs::path fetch_mnist(const Settings& settings) {
   const std::string name = "train-images-idx3-ubyte.gz";
   fs::path images = settings.folder / name;
   Store store(settings);
-  if (!store.has(images, bench::read_mnist)) publish(store.get(name, bench::read_mnist), images);
+  if (!store.has(images, io::read_mnist)) publish(store.get(name, io::read_mnist), images);
   return images;
 }
 

@@ -11,8 +11,7 @@ namespace sparseline::fetch {
 OpenFile open_to_append(const std::filesystem::path& path) {
   OpenFile file(std::fopen(path.c_str(), "abe"), std::fclose);
   if (!file) {
-    fail<SystemError>("{}: cannot be written: {}", path.string(),
-                      std::generic_category().message(errno));
+    fail<SystemError>("{}: cannot be written: {}", path.string(), last_error());
   }
   std::setvbuf(file.get(), nullptr, _IONBF, 0);
   return file;

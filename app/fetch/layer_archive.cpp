@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "core/meaning.hpp"
+#include "io/layer_files.hpp"
 #include "io/mapped_file.hpp"
 #include "io/matrix_file.hpp"
 #include "io/packed.hpp"
@@ -50,8 +51,7 @@ void pack_layer_archive(const std::filesystem::path& archive, const std::filesys
                         Challenge challenge, float bias, const Settings& settings) {
   const int neurons = challenge.neurons;
   std::map<std::string, int> missing;
-  for (int i = 0; i < challenge.layers; ++i)
-    missing[fmt::format("n{}-l{}.tsv", neurons, i + 1)] = i;
+  for (int i = 0; i < challenge.layers; ++i) missing[io::layer_file_name(neurons, i + 1)] = i;
   std::vector<Layer> layers(challenge.layers);
   io::Reader reader(archive);
   while (!missing.empty() && reader.next()) {

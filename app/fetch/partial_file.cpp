@@ -66,7 +66,7 @@ void PartialFile::append(std::string_view bytes) {
   const std::size_t written = std::fwrite(bytes.data(), 1, bytes.size(), file_.get());
   size_ += static_cast<std::int64_t>(written);
   if (written == bytes.size()) return;
-  const std::string cause = std::generic_category().message(errno);
+  const std::string cause = last_error();
   room_for_rest().fail_with(fmt::format("{}: writing failed: {}", part_.string(), cause));
 }
 

@@ -23,7 +23,7 @@ OpenFile lock_folder(const std::filesystem::path& downloads, const Settings& set
   if (flock(fileno(lock.get()), LOCK_EX | LOCK_NB) == 0) return lock;
   if (errno == EWOULDBLOCK) settings.warn(name + ": waiting for another fetch to finish");
   if (flock(fileno(lock.get()), LOCK_EX) != 0) {
-    fail<SystemError>("{}: cannot be locked: {}", name, std::generic_category().message(errno));
+    fail<SystemError>("{}: cannot be locked: {}", name, last_error());
   }
   return lock;
 }
@@ -74,8 +74,7 @@ std::filesystem::path Store::get(const std::string& remote, const Read& read) {
 void publish(const std::filesystem::path& file, const std::filesystem::path& result) {
   const OpenFile written = open_to_append(file);
   if (fsync(fileno(written.get())) != 0) {
-    fail<SystemError>("{}: writing failed: {}", result.string(),
-                      std::generic_category().message(errno));
+    fail<SystemError>("{}: writing failed: {}", result.string(), last_error());
   }
   rename(file, result);
 }

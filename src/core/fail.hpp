@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
+#include <system_error>
 #include <utility>
 
 #include "sparseline/error.hpp"
@@ -12,6 +14,9 @@ template <class Kind = InputError, class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw Kind(fmt::format(format, std::forward<Args>(args)...));
 }
+
+/// Why the last system call failed.
+inline std::string last_error() { return std::generic_category().message(errno); }
 
 /// Runs `action`, and says where any input error that it throws was found.
 template <class Action>

@@ -13,7 +13,7 @@ inline constexpr bool kFuzzing = true;
 inline constexpr bool kFuzzing = false;
 #endif
 
-/// These numbers fit 32 bits, with room for padding and for a kernel's flags.
+/// These numbers fit 32 bits, with room for padding.
 inline constexpr std::int64_t kMaxRows = kFuzzing ? 2000 : 100'000'000;
 inline constexpr std::int64_t kMaxWidth = kFuzzing ? 500 : 8'000'000;
 inline constexpr std::int64_t kMaxLayerEdges = 1'000'000'000;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "io/reader.hpp"
+#include "io/fields.hpp"
 
 namespace sparseline::io {
 

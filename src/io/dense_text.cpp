@@ -50,7 +50,16 @@ void check_is_header(const Table& table) {
 bool is_dense_text(const Table& table, const MatrixHints& hints, bool is_csv) {
   if (hints.layout != TextLayout::either) return hints.layout == TextLayout::dense;
   const auto width = static_cast<std::int64_t>(table.width());
-  if (width == 0 || names_triples(table.header())) return false;
+  const auto header = table.header();
+  // Among many names, such as a to z, some may be those of triples by chance.
+  const bool fits = width > 3 && hints.columns == width;
+  if (fits && names_values_too(header)) {
+    fail(
+        "{}: could hold rows of {} values, or triples by the names in its header; remove the "
+        "header, or the columns that triples do not need",
+        table.name(), width);
+  }
+  if (width == 0 || (names_triples(header) && !fits)) return false;
   if (width == 2 || width == 3) return is_csv && (hints.columns == width || hints.columns == 0);
   return is_csv || hints.any_dense || hints.columns == width || hints.columns == 0;
 }
@@ -65,6 +74,9 @@ SparseMatrix read_dense_text(Table& table, const MatrixHints& hints) {
                               width == hints.columns + 1 ? "; is one an index or a label?" : ""));
   }
   check_is_header(table);
+  if (table.has_double_tab()) {
+    table.fail_at(first_line, "two tabs in a row may hide an empty cell; write it as nan");
+  }
   const auto parse = [&](const Fields& fields, std::vector<float>& values) {
     if (std::ssize(fields) != width) {
       fail("expected {} values, as in the first row, but found {}", width, fields.size());
@@ -106,7 +118,13 @@ void write_csv(OutputFile& file, const SparseMatrix& matrix) {
   std::vector<float> dense(matrix.columns());
   for (std::int64_t row = 0; row < matrix.rows(); ++row) {
     copy_row(matrix, row, dense);
-    file.print("{}\n", fmt::join(dense, ","));
+    // Written as 0,1,2 a first row would read as the header of pandas.
+    if (row == 0 &&
+        std::ranges::equal(dense, std::views::iota(0, static_cast<int>(dense.size())))) {
+      file.print("{:.1f}\n", fmt::join(dense, ","));
+    } else {
+      file.print("{}\n", fmt::join(dense, ","));
+    }
   }
 }
 

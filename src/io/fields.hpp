@@ -28,6 +28,8 @@ inline bool is_blank(char c) { return c == ' ' || c == '\t'; }
 /// Without spaces and tabs at its ends.
 std::string_view trimmed(std::string_view text);
 
+std::string lower_case(std::string_view text);
+
 /// The separator that `line` uses. A space stands for any run of spaces and tabs.
 char find_separator(std::string_view line);
 

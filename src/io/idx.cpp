@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "core/matrix_tools.hpp"
+#include "core/meaning.hpp"
 #include "io/elements.hpp"
 
 namespace sparseline::io {
@@ -55,6 +56,15 @@ SparseMatrix read_idx_rows(Reader& reader, float divisor) {
       }
     });
   });
+}
+
+std::string read_mnist(const std::filesystem::path& path) {
+  Reader reader = Reader::single(path);
+  IdxArray images = read_idx(reader);
+  if (images.shape != std::vector<std::int64_t>{kChallengeRows, 28, 28}) {
+    fail("{}: is not MNIST's 60,000 training images (train-images-idx3-ubyte)", path.string());
+  }
+  return std::move(images.bytes);
 }
 
 }  // namespace sparseline::io

@@ -22,4 +22,7 @@ IdxArray read_idx(Reader& reader);
 /// A row for each index of the first dimension, with every byte divided by `divisor`.
 SparseMatrix read_idx_rows(Reader& reader, float divisor);
 
+/// The pixels of MNIST's training images.
+std::string read_mnist(const std::filesystem::path& path);
+
 }  // namespace sparseline::io

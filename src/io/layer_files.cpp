@@ -8,6 +8,7 @@
 #include "core/fail.hpp"
 #include "core/limits.hpp"
 #include "core/meaning.hpp"
+#include "io/fields.hpp"
 #include "io/matrix_file.hpp"
 
 namespace sparseline::io {
@@ -125,6 +126,10 @@ void read_archive(const fs::path& path, Collection& collection) {
 
 }  // namespace
 
+std::string layer_file_name(std::int64_t neurons, std::int64_t number) {
+  return fmt::format("n{}-l{}.tsv", neurons, number);
+}
+
 std::vector<fs::path> layer_files_in(const fs::path& folder) {
   std::vector<fs::path> paths;
   std::error_code error;
@@ -139,7 +144,7 @@ std::vector<fs::path> layer_files_in(const fs::path& folder) {
 
 std::vector<Layer> read_layer_files(const fs::path& path, const ReadOptions& options) {
   Collection collection(path, options);
-  if (fs::is_directory(path)) {
+  if (std::error_code ignored; is_directory(path, ignored)) {
     read_folder(path, collection);
   } else {
     read_archive(path, collection);
@@ -151,7 +156,7 @@ void write_layer_files(const fs::path& folder, const Network& network) {
   OutputFolder output(folder);
   parallel_for(std::ssize(network.layers()), [&](std::int64_t i) {
     const SparseMatrix& weights = network.layers()[i].weights;
-    OutputFile file(output.path() / fmt::format("n{}-l{}.tsv", weights.rows(), i + 1));
+    OutputFile file(output.path() / layer_file_name(weights.rows(), i + 1));
     write_triples(file, weights, TripleStyle::challenge);
     file.commit();
   });

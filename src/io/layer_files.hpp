@@ -7,6 +7,9 @@
 
 namespace sparseline::io {
 
+/// As the challenge has it.
+std::string layer_file_name(std::int64_t neurons, std::int64_t number);
+
 std::vector<std::filesystem::path> layer_files_in(const std::filesystem::path& folder);
 
 /// Reads the files `n{N}-l{k}` of a folder or archive as layers with the challenge's activation.

@@ -14,7 +14,7 @@ MappedFile map_file(const std::filesystem::path& path) {
   if (error) fail("{}", error.message());
   if (size == 0) return {};
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) fail("{}", std::generic_category().message(errno));
+  if (file < 0) fail("{}", last_error());
   void* const start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
   close(file);
   if (start == MAP_FAILED) fail<SystemError>("{}: cannot be mapped into memory", path.string());

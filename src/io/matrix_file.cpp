@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "core/matrix_tools.hpp"
 #include "io/dense_text.hpp"
+#include "io/fields.hpp"
 #include "io/idx.hpp"
 #include "io/matrix_market.hpp"
 #include "io/npy.hpp"
@@ -101,6 +102,7 @@ void write_matrix(const std::filesystem::path& path, const SparseMatrix& matrix)
 
 SparseMatrix read_input(const std::filesystem::path& path, std::int64_t columns,
                         const ReadOptions& options) {
+  io::check_index_base(options.index_base);
   if (options.divisor && !std::isnormal(*options.divisor)) {
     fail("the input cannot be divided by {}", *options.divisor);
   }

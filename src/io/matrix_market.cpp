@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/matrix_tools.hpp"
+#include "io/fields.hpp"
 #include "io/triples.hpp"
 
 namespace sparseline::io {
@@ -106,6 +107,8 @@ std::vector<Entry> mirror_image(const Table& table, const Header& header,
   std::vector<Entry> image;
   for (const auto& piece : pieces) {
     for (const auto& [row, column, value] : piece) {
+      if (row == column && header.mirror < 0 && value != 0)
+        table.fail_at(header.line, "a skew-symmetric matrix has an entry on its diagonal");
       if (row == column) continue;
       if (!image.empty() && (image[0].column < image[0].row) != (row < column)) {
         table.fail_at(header.line, "a symmetric matrix has entries on both sides of its diagonal");

@@ -3,10 +3,11 @@
 #include <cmath>
 
 #include "core/fail.hpp"
+#include "io/fields.hpp"
 #include "io/layer_files.hpp"
 #include "io/models/models.hpp"
 #include "io/packed.hpp"
-#include "io/reader.hpp"
+#include "io/triples.hpp"
 #include "sparseline/io.hpp"
 
 namespace sparseline {
@@ -51,7 +52,7 @@ std::optional<Network> read_model(const std::filesystem::path& path, const ReadO
 
 Network read_network(const std::filesystem::path& path, const ReadOptions& options) {
   if (options.layers && *options.layers < 1) fail("at least one layer must be read");
-  if (options.index_base != 0 && options.index_base != 1) fail("the index base must be 0 or 1");
+  io::check_index_base(options.index_base);
   const auto model = within(path.string(), [&] { return read_model(path, options); });
   auto layers = model ? std::vector<Layer>() : io::read_layer_files(path, options);
   return within(path.string(), [&] {

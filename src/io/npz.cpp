@@ -1,6 +1,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include <algorithm>
 #include <array>
 #include <exception>
 #include <memory>
@@ -67,6 +68,8 @@ SparseMatrix from_coordinates(const Members& members) {
 
 SparseMatrix assemble(Members members) {
   if (members.names.size() == 1 && members.dense.columns() > 0) return members.dense;
+  if (members.names.size() == 1 && !members.values.empty())
+    return SparseMatrix::from_dense(1, std::ssize(members.values), members.values);
   if (members.format.empty() || members.shape.size() != 2) {
     fail(
         "holds the arrays {}, but one matrix is needed, as numpy.save or scipy.sparse.save_npz "
@@ -81,9 +84,20 @@ SparseMatrix assemble(Members members) {
   if (std::ssize(members.offsets) - 1 != members.shape[by_column ? 1 : 0]) {
     fail("the array indptr does not match the shape");
   }
-  const SparseMatrix matrix(members.shape[by_column ? 0 : 1], std::move(members.offsets),
-                            std::move(members.indices), std::move(members.values));
-  return by_column ? transposed(matrix) : matrix;
+  if (!by_column) {
+    return {members.shape[1], std::move(members.offsets), std::move(members.indices),
+            std::move(members.values)};
+  }
+  // Its transpose could be too wide to be a matrix.
+  members.rows = std::exchange(members.indices, {});
+  if (members.offsets.empty() || members.offsets.front() != 0 ||
+      !std::ranges::is_sorted(members.offsets) ||
+      members.offsets.back() != std::ssize(members.rows)) {
+    fail("the array indptr does not match the indices");
+  }
+  for (std::int32_t column = 0; column < members.shape[1]; ++column)
+    members.indices.resize(members.offsets[column + 1], column);
+  return from_coordinates(members);
 }
 
 class ZipWriter {
@@ -143,6 +157,7 @@ class ZipWriter {
 
 SparseMatrix read_npz(Reader& reader) {
   Members members = read_members(reader);
+  reader.verify_rest();
   return within(reader.name(), [&] { return assemble(std::move(members)); });
 }
 

@@ -30,12 +30,11 @@ bool is_stream(const fs::path& path) {
 
 std::string path_of(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
 
-std::string last_error() { return std::generic_category().message(errno); }
-
 }  // namespace
 
 OutputFile::OutputFile(fs::path target) : target_(std::move(target)) {
-  if (fs::is_directory(target_)) fail("{}: is a folder, but a file is needed", target_.string());
+  if (std::error_code ignored; is_directory(target_, ignored))
+    fail("{}: is a folder, but a file is needed", target_.string());
   if (is_stream(target_)) {
     file_ = std::fopen(target_.c_str(), "abe");
   } else {

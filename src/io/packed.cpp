@@ -9,7 +9,6 @@
 #include "core/parallel.hpp"
 #include "io/fields.hpp"
 #include "io/json.hpp"
-#include "io/reader.hpp"
 
 namespace sparseline {
 
@@ -63,6 +62,14 @@ std::span<const T> find_array(const Safetensors& file, const std::string& name) 
   return values;
 }
 
+/// The library would take an unknown word for the first of the list.
+template <class Enum>
+Enum known(const json& word) {
+  const auto value = word.get<Enum>();
+  if (json(value) != word) fail("{} is not a word of this format", word.dump());
+  return value;
+}
+
 Layer read_layer(const Safetensors& file, std::int64_t number, const json& description) {
   const auto offsets = find_array<std::int64_t>(file, tensor_name(number, "offsets"));
   const auto indices = find_array<std::int32_t>(file, tensor_name(number, "indices"));
@@ -74,7 +81,7 @@ Layer read_layer(const Safetensors& file, std::int64_t number, const json& descr
   const Clamp open;
   return {SparseMatrix::view(description.at("outputs"), offsets, indices, values, file.mapping),
           {bias.begin(), bias.end()},
-          description.at("bias_rule"),
+          known<BiasRule>(description.at("bias_rule")),
           {description.value("low", open.low), description.value("high", open.high)}};
 }
 
@@ -113,13 +120,12 @@ Network read_packed(Safetensors file, std::optional<int> wanted) {
     const json description = parse_json(text);
     const json& all = description.at("layers");
     const auto count = static_cast<int>(all.size());
-    if (wanted > count) fail("has {} layers, but {} were asked for", count, wanted.value_or(0));
-    std::vector<Layer> layers(wanted.value_or(count));
+    std::vector<Layer> layers(std::min(count, wanted.value_or(count)));
     parallel_for(std::ssize(layers),
                  [&](std::int64_t i) { layers[i] = read_layer(file, i, all.at(i)); });
     const bool whole = std::ssize(layers) == count;
     return Network(std::move(layers),
-                   whole ? description.at("ending").get<Ending>() : Ending::none);
+                   whole ? known<Ending>(description.at("ending")) : Ending::none);
   } catch (const json::exception&) {
     fail("the description of the layers is damaged");
   }

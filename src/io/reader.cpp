@@ -5,7 +5,6 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <cctype>
 #include <system_error>
 
 #include "core/fail.hpp"
@@ -35,9 +34,10 @@ struct Reader::Source {
 Reader::Reader(const std::filesystem::path& path)
     : path_(path.string()), archive_(archive_read_new(), archive_read_free) {
   gzFile file = gzopen(path.c_str(), "rbe");
-  if (file == nullptr) fail("{}: {}", path_, std::generic_category().message(errno));
+  if (file == nullptr) fail("{}: {}", path_, last_error());
   source_ = std::make_shared<Source>(Source{{file, gzclose}});
-  if (std::filesystem::is_directory(path)) fail("{}: is a folder, but a file is needed", path_);
+  if (std::error_code ignored; is_directory(path, ignored))
+    fail("{}: is a folder, but a file is needed", path_);
   archive* const handle = archive_.get();
   archive_read_support_filter_bzip2(handle);
   archive_read_support_filter_xz(handle);
@@ -76,6 +76,7 @@ bool Reader::next() {
     const char* const name = is_archive() ? archive_entry_pathname(entry) : path_.c_str();
     if (name == nullptr || archive_entry_filetype(entry) == AE_IFDIR) continue;
     member_ = std::filesystem::path(name).filename().string();
+    is_link_ = archive_entry_hardlink(entry) != nullptr || archive_entry_symlink(entry) != nullptr;
     const bool is_sized = is_archive() && archive_entry_size_is_set(entry) != 0;
     most_bytes_ = is_sized ? archive_entry_size(entry) : bound_from_size();
     check_unpacked(most_bytes_);
@@ -118,6 +119,8 @@ bool Reader::append(std::string& text, std::size_t count) {
   text.append(peeked_, 0, early);
   peeked_.erase(0, early);
   if (member_.empty()) return false;
+  // A link has no bytes, and would read as a layer with no edges.
+  if (is_link_) fail("{}: is a link; pack the files with tar -h --hard-dereference", name());
   std::size_t filled = text.size();
   text.resize(filled + count - early);
   while (filled < text.size()) {
@@ -152,12 +155,6 @@ std::string Reader::read_all() {
 void Reader::fail_reading() const {
   const char* const cause = archive_error_string(archive_.get());
   fail("{}: the file is damaged or cut off ({})", path_, cause != nullptr ? cause : "no detail");
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
-  return lower;
 }
 
 }  // namespace sparseline::io

@@ -24,7 +24,7 @@ class Reader {
   /// Opens a file that must have one member, and moves to it.
   static Reader single(const std::filesystem::path& path);
 
-  /// Moves to the next regular file. Returns false after the last.
+  /// Moves to the next member that is no folder. Returns false after the last.
   bool next();
 
   /// gzip has its checksum at the very end, so a reader that stops early must call this.
@@ -63,12 +63,11 @@ class Reader {
   std::string path_;
   std::string member_;
   std::string peeked_;
+  bool is_link_ = false;
   std::int64_t most_bytes_ = 0;
   std::int64_t unpacked_ = 0;
   std::shared_ptr<Source> source_;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
-
-std::string lower_case(std::string_view text);
 
 }  // namespace sparseline::io

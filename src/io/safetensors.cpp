@@ -29,7 +29,7 @@ Tensor parse_tensor(const std::string& name, const json& entry, std::span<const 
 }  // namespace
 
 bool is_safetensors(const std::filesystem::path& path) {
-  if (!std::filesystem::is_regular_file(path)) return false;
+  if (std::error_code ignored; !is_regular_file(path, ignored)) return false;
   std::array<char, kSizeBytes + 1> head{};
   std::ifstream(path, std::ios::binary).read(head.data(), head.size());
   return std::string_view(&head[4], 5) == std::string_view("\0\0\0\0{", 5);

@@ -1,10 +1,12 @@
 #include "io/table.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 #include "core/fail.hpp"
 #include "core/limits.hpp"
+#include "io/fields.hpp"
 
 namespace sparseline::io {
 namespace {
@@ -19,10 +21,11 @@ bool is_data(const Fields& fields) {
                          (2 * numbers == std::ssize(fields) && looks_numeric(fields.front())));
 }
 
-bool marks_no_value(std::string_view field) {
+/// What programs write for a missing value or a boolean.
+bool stands_for_value(std::string_view field) {
+  constexpr std::array kMarks{"na", "n/a", "null", "none", "?", "-", ".", "true", "false"};
   const std::string word = lower_case(field);
-  return word == "na" || word == "n/a" || word == "null" || word == "none" ||
-         (word.size() > 1 && word[0] == '#');
+  return std::ranges::count(kMarks, word) > 0 || (word.size() > 1 && word[0] == '#');
 }
 
 }  // namespace
@@ -41,6 +44,8 @@ Table::Table(Reader& reader) : reader_(reader), name_(reader.name()) {
         current_.at = line->data() - current_.text.data();
         const char mark = separator_ == ' ' ? '\t' : separator_;
         has_empty_cells_ = std::ranges::count(*line, mark) >= std::ssize(fields);
+        const std::string_view values(fields.front().begin(), fields.back().end());
+        has_double_tab_ = separator_ == ' ' && values.find("\t\t") != std::string_view::npos;
         --current_.line;
         check_header();
         return;
@@ -85,7 +90,7 @@ void Table::check_header() const {
   const bool has_digits = text.find_first_of("0123456789") != std::string::npos;
   const bool starts_as_data =
       fields.size() == width_ &&
-      (looks_numeric(fields.front()) || std::ranges::any_of(fields, marks_no_value));
+      (looks_numeric(fields.front()) || std::ranges::any_of(fields, stands_for_value));
   const bool only_digits = has_digits && !has_letters && number == current_.line;
   if (!starts_as_data && !only_digits) return;
   located(number, [&] { std::ranges::for_each(fields, to_number); });

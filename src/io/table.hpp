@@ -43,6 +43,9 @@ class Table {
   /// Whether the first row of numbers has more separators than its fields need.
   [[nodiscard]] bool has_empty_cells() const { return has_empty_cells_; }
 
+  /// Whether two tabs stand between some of its fields, and count as one.
+  [[nodiscard]] bool has_double_tab() const { return has_double_tab_; }
+
   /// Gives the next row to parse(fields). Returns false if there is none.
   template <class Parse>
   bool read_row(Parse parse) {
@@ -119,6 +122,7 @@ class Table {
   std::vector<TextLine> preamble_;
   std::size_t width_ = 0;
   bool has_empty_cells_ = false;
+  bool has_double_tab_ = false;
   char separator_ = ' ';
   bool refinds_separator_ = false;
   Chunk current_;

@@ -38,6 +38,10 @@ Columns find_columns(const Table& table, const MatrixHints& hints) {
   if (named && header.size() == 3 && width == 3) {
     return {named->row, named->column, 3 - named->row - named->column};
   }
+  // R and pandas can write an index that has no name.
+  if (named && header.size() == 2 && width == 3) {
+    table.fail_at(table.line() + 1, "the row has 3 fields, but the header names 2; name the third");
+  }
   if (width == 0 && !header.empty() && !named) fail("{}: holds no rows of numbers", table.name());
   // Read as a pattern, such rows would silently get the value 1.
   if (width == 2 && ((named && named->value) || table.has_empty_cells())) {
@@ -52,21 +56,29 @@ Columns find_columns(const Table& table, const MatrixHints& hints) {
   return {.value = width == 3 ? std::optional<std::size_t>(2) : std::nullopt};
 }
 
-[[noreturn]] void fail_index(std::int64_t index, std::string_view what, std::int64_t count,
-                             int base, std::string_view hint) {
-  fail("{} {} is outside {} to {}{}", what, index, base, base + count - 1, hint);
-}
-
 }  // namespace
 
 bool names_triples(const std::vector<std::string>& header) {
   return named_columns(header).has_value();
 }
 
-std::int32_t to_index(const Field& field, std::string_view what, std::int64_t count, int base) {
+bool names_values_too(const std::vector<std::string>& header) {
+  const auto named = named_columns(header);
+  return named && named->value;
+}
+
+std::int32_t to_index(const Field& field, std::string_view what, std::int64_t count, int base,
+                      std::string_view hint_for_zero) {
   const std::int64_t index = to_integer(field);
-  if (index < base || index >= base + count) fail_index(index, what, count, base, "");
+  if (index < base || index >= base + count) {
+    fail("{} {} is outside {} to {}{}", what, index, base, base + count - 1,
+         index == 0 && base == 1 ? hint_for_zero : "");
+  }
   return static_cast<std::int32_t>(index - base);
+}
+
+void check_index_base(int base) {
+  if (base != 0 && base != 1) fail("the index base must be 0 or 1");
 }
 
 float to_value(const Field& field, bool allow_nan) {
@@ -86,11 +98,8 @@ SparseMatrix read_triples(Table& table, const MatrixHints& hints) {
   }
   const Columns at = find_columns(table, hints);
   const auto index = [&](const Field& field, std::string_view what, std::int64_t count) {
-    const std::int64_t number = to_integer(field);
-    const int base = hints.index_base;
-    if (number >= base && number < base + count) return static_cast<std::int32_t>(number - base);
-    fail_index(number, what, count, base,
-               number == 0 && base == 1 ? "; if the file counts from 0, pass --index-base 0" : "");
+    return to_index(field, what, count, hints.index_base,
+                    "; if the file counts from 0, pass --index-base 0");
   };
   auto pieces = table.read_rows<Entry>([&](const Fields& fields, std::vector<Entry>& entries) {
     if (fields.size() != table.width()) {

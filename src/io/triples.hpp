@@ -27,6 +27,7 @@ struct MatrixHints {
 
 /// Whether a header names the columns of triples.
 bool names_triples(const std::vector<std::string>& header);
+bool names_values_too(const std::vector<std::string>& header);
 
 /// Reads `row column value` lines, or `row column` for a matrix of ones.
 SparseMatrix read_triples(Table& table, const MatrixHints& hints);
@@ -39,7 +40,10 @@ enum class TripleStyle : std::uint8_t {
 void write_triples(OutputFile& file, const SparseMatrix& matrix, TripleStyle style);
 
 /// Reads the index of one of `count` rows or columns, and returns it counted from 0.
-std::int32_t to_index(const Field& field, std::string_view what, std::int64_t count, int base);
+std::int32_t to_index(const Field& field, std::string_view what, std::int64_t count, int base,
+                      std::string_view hint_for_zero = "");
+
+void check_index_base(int base);
 
 float to_value(const Field& field, bool allow_nan);
 

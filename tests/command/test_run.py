@@ -1,8 +1,10 @@
 import bz2
 import gzip
 import lzma
+import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,6 +107,30 @@ def test_a_flipped_bit_in_a_gzip_file_is_an_error(sparseline, tiny, tmp_path):
         (tmp_path / f"{name}.gz").write_bytes(stored.replace(b"1\t2\t2", b"1\t2\t3"))
     assert "damaged" in sparseline.error("run", "net", "in.tsv.gz", *tiny[2:])
     assert "damaged" in sparseline.error("run", "net.tar.gz", *tiny[1:], "--layers", 1)
+
+
+def test_a_flipped_bit_in_a_packed_array_is_an_error(sparseline, tiny, tmp_path):
+    np.save(tmp_path / "in.npy", np.array([[77, 88]], np.uint8))
+    tar = Path(shutil.make_archive(tmp_path / "in", "tar", tmp_path, "in.npy")).read_bytes()
+    stored = gzip.compress(tar + bytes(1 << 20), compresslevel=0)
+    (tmp_path / "in.tar.gz").write_bytes(stored.replace(b"\nMX", b"\nMY"))
+    assert "damaged" in sparseline.error("run", "net", "in.tar.gz", *tiny[2:])
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_a_link_in_an_archive_is_no_empty_layer(sparseline, tiny, tmp_path, link):
+    link(tmp_path / "net/n2-l1.tsv", tmp_path / "net/n2-l2.tsv")
+    network = shutil.make_archive(tmp_path / "net", "tar", tmp_path, "net")
+    assert "(n2-l2.tsv): is a link" in sparseline.error("run", network, *tiny[1:])
+
+
+def test_reads_a_tall_csc_and_a_vector_named_data(sparseline, tiny, tmp_path):
+    tall = scipy.sparse.csc_matrix(([2.0], ([8_000_000], [1])))
+    scipy.sparse.save_npz(tmp_path / "tall.npz", tall)
+    np.savez(tmp_path / "one.npz", data=[0.0, 2.0])
+    for name, row in (("tall.npz", 8_000_001), ("one.npz", 1)):
+        sparseline("convert", name, "out.tsv", "--neurons", 2)
+        assert (tmp_path / "out.tsv").read_text() == f"{row}\t2\t2\n"
 
 
 def test_rows_shortens_any_input_and_lengthens_only_triples(sparseline, tiny, tmp_path):

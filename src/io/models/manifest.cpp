@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/limits.hpp"
 #include "core/matrix_tools.hpp"
+#include "io/fields.hpp"
 #include "io/json.hpp"
 #include "io/mapped_file.hpp"
 #include "io/matrix_file.hpp"
