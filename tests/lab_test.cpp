@@ -89,6 +89,13 @@ TEST(Lab, TakesEachRoofFromTheSizesThatOnlyItsLevelHolds) {
   EXPECT_THAT(rates_of(sweep, facts), ::testing::ElementsAre(900, 400, 20));
 }
 
+TEST(MachineProfile, KeepsNoRoofsWithoutMainMemory) {
+  const lab::Facts device = LazyProbe().facts();
+  const lab::Roofline roofline{.roofs = {{{"L1", 200}, {"DRAM", NAN}}, {{"FP32 FMA", 100}}}};
+  EXPECT_THAT(input_error([&] { save_profile(device, roofline); }),
+              ::testing::HasSubstr("did not reach main memory"));
+}
+
 TEST(MachineProfile, KeepsNoRoofsOfABusyMachine) {
   const lab::Facts device = LazyProbe().facts();
   lab::Roofline roofline{.roofs = {{{"L1", 0.01}, {"DRAM", 20}}, {{"FP32 FMA", 100}}}};

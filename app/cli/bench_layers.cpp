@@ -162,8 +162,7 @@ void add_bench_layers(CLI::App& bench) {
       ->transform(count(1, 1 << 20))
       ->capture_default_str();
   add_device_option(*command, options->device);
-  command->add_option("--threads", options->threads, "CPU threads (default: all)")
-      ->transform(count(1, kMostThreads));
+  add_threads_option(*command, options->threads);
   add_portable_flag(*command, options->choices.portable);
   add_bench_report_option(*command, options->report);
 }

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
 #include "lab/experiments/bandwidth.hpp"
+#include "lab/experiments/present.hpp"
 
 namespace sparseline::cli {
 namespace {
@@ -95,27 +96,6 @@ lab::Rates run_test(BandwidthTest test, lab::Workbench& bench, const BandwidthOp
   }
 }
 
-/// A kernel with many sizes is a curve, and one with a single size a mark.
-void draw_rates(const std::string& test, const lab::Rates& rates, lab::Chart& chart) {
-  for (const lab::Rate& rate : rates) {
-    const std::string name = fmt::format("{}: {}", test, rate.kernel);
-    const bool curve = std::ranges::count(rates, rate.kernel, &lab::Rate::kernel) > 1;
-    const int number = static_cast<int>(chart.series.size());
-    if (chart.series.empty() || chart.series.back().name != name) {
-      chart.series.push_back({name,
-                              {},
-                              curve ? lab::Series::Line::solid : lab::Series::Line::none,
-                              number,
-                              curve ? lab::Mark::none : static_cast<lab::Mark>(1 + number % 4)});
-    }
-    // Smaller transfers are all latency, and would flatten the rest of the chart.
-    if (test == "transfer" && rate.working_set < 1 << 14) continue;
-    chart.series.back().spots.push_back({static_cast<double>(rate.working_set),
-                                         rate.gigabytes_per_second(),
-                                         chart.series.back().legend_mark});
-  }
-}
-
 /// Refuses sizes beyond the memory before anything is measured.
 std::vector<BandwidthTest> checked_tests(const BandwidthOptions& options,
                                          const lab::CopySettings& copy,
@@ -153,7 +133,6 @@ void run_bandwidth_on_ranks(const BandwidthOptions& options, cluster::Ranks& ran
 }
 
 void run_bandwidth(const BandwidthOptions& options) {
-  using Style = lab::Column::Style;
   if (cluster::world().size() > 1) {
     run_bandwidth_on_ranks(options, cluster::world());
     return;
@@ -173,25 +152,13 @@ void run_bandwidth(const BandwidthOptions& options) {
   lab::Findings findings{.facts = {{"device", bench.facts().kind}, {"name", bench.facts().name}}};
   lab::Chart chart{
       "Bandwidth of " + bench.facts().name, {"Working set", "B"}, {"Bandwidth (GB/s)"}};
-  lab::Sheet sheet{"rates",
-                   {{"test", "test", Style::text},
-                    {"kernel", "kernel", Style::text},
-                    {"working_set_bytes", "working set", Style::bytes},
-                    {"moved_bytes", "moved", Style::bytes},
-                    {"seconds", "time", Style::seconds},
-                    {"spread", "spread", Style::share},
-                    {"gbytes_per_second", "GB/s"},
-                    {"best_gbytes_per_second", "best"}}};
+  lab::Sheet sheet = lab::rates_sheet();
   for (const BandwidthTest test : checked_tests(options, copy, bench)) {
     const std::string name = name_of(bandwidth_tests(), test);
     if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "measuring: {}\n", name);
     const lab::Rates rates = run_test(test, bench, options, copy);
     if (rates.empty()) findings.notes.emplace_back("the CPU has no transfers to measure");
-    for (const lab::Rate& rate : rates) {
-      sheet.rows.push_back({name, rate.kernel, rate.working_set, rate.moved, rate.timing.median,
-                            rate.timing.spread, rate.gigabytes_per_second(),
-                            rate.moved / rate.timing.least / 1e9});
-    }
+    list_rates(name, rates, sheet);
     draw_rates(name, rates, chart);
     if (const lab::Cache last = bench.facts().caches.back();
         test == BandwidthTest::copy && copy.bytes() < 2 * last.bytes) {
@@ -238,8 +205,7 @@ void add_lab_bandwidth(CLI::App& lab) {
       ->transform(count(0, 1000))
       ->type_name("PLATFORM:DEVICE");
   command->add_flag("--list", options->list, "List the devices and OpenCL's platforms");
-  command->add_option("--threads", options->threads, "CPU threads (default: all)")
-      ->transform(count(1, kMostThreads));
+  add_threads_option(*command, options->threads);
   command
       ->add_option("--stream-size", options->stream_doubles, "Doubles in each of STREAM's arrays")
       ->transform(count(1, kLargest));

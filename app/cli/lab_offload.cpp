@@ -4,11 +4,12 @@
 #include "cli/progress.hpp"
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
-#include "io/reader.hpp"
+#include "io/fields.hpp"
 #include "lab/experiments/workbench.hpp"
 #include "lab/offload/present.hpp"
 #include "lab/offload/profile.hpp"
 #include "lab/offload/track.hpp"
+#include "lab/output/text.hpp"
 
 namespace sparseline::cli {
 namespace {
@@ -108,8 +109,7 @@ std::vector<lab::Race> run_races(lab::Track& track, const OffloadOptions& option
                     {"shape", "shape", kText},
                     {"sizes", "sizes"},
                     {"seconds", "took", Column::Style::seconds}}};
-  constexpr std::array kModes{Mode::cpu, Mode::once, Mode::always, Mode::unified};
-  for (const Mode mode : kModes) {
+  for (const Mode mode : lab::kModes) {
     const std::string_view key = names_of(mode).key;
     sheet.columns.push_back(
         {fmt::format("best_{}_gflops", key), fmt::format("{}, best GFLOP/s", key)});
@@ -123,7 +123,7 @@ std::vector<lab::Race> run_races(lab::Track& track, const OffloadOptions& option
     const lab::Race& race = races.emplace_back(track.run(routine, shape, options.folder));
     auto& row = sheet.rows.emplace_back(
         std::vector<lab::Cell>{race.kernel, race.shape, std::ssize(race.heats), watch.seconds()});
-    for (const Mode mode : kModes) {
+    for (const Mode mode : lab::kModes) {
       double best = NAN;
       for (const auto& [size, heat] : race.heats) best = std::fmax(best, heat.rate(mode));
       row.emplace_back(best);
@@ -140,6 +140,8 @@ void run_offload(const OffloadOptions& options) {
       picked<Mode>("--modes", options.modes, {lab::kGpuModes.begin(), lab::kGpuModes.end()},
                    [](Mode mode) { return std::vector{std::string(names_of(mode).key)}; });
   NamedFiles files;
+  for (const auto& [routine, shape] : races_asked(options))
+    files.add_input(lab::race_file(routine, shape, options.folder));
   LabOutput output(options, files);
   lab::Findings findings;
   const auto cpu = options.no_cpu ? nullptr : lab::make_cpu_side();
@@ -159,7 +161,10 @@ void run_offload(const OffloadOptions& options) {
     try {
       lab::save_offload_profile(gpu->name(), lab::measure_trip_costs(start_seconds),
                                 findings.sheets.back());
-      findings.facts.emplace_back("profile", offload_profile_path(thread_count()));
+      const std::string path = offload_profile_path(thread_count());
+      findings.facts.emplace_back("profile", path);
+      findings.table = fmt::format("{}\nThe machine profile is {}\n", findings.table.value_or(""),
+                                   lab::printable(path));
     } catch (const lab::WrongResult&) {
       throw;
     } catch (const Error& error) {
@@ -199,8 +204,7 @@ void add_lab_offload(CLI::App& lab) {
   command->add_flag("--search", settings.search,
                     "Measure only the sizes that decide the threshold");
   add_rule_option(*command, settings.rule);
-  command->add_option("--threads", options->threads, "CPU threads (default: all)")
-      ->transform(count(1, kMostThreads));
+  add_threads_option(*command, options->threads);
   command->add_flag("--no-save", options->no_save, "Leave the machine profile as it is");
   add_output_options(*command, *options);
 }

@@ -20,10 +20,6 @@ struct RooflineOptions : LabOptions {
   bool print_metrics = false;
 };
 
-std::unique_ptr<lab::Probe> roofline_probe(Device asked) {
-  return device_to_time(asked) == Device::cuda ? lab::make_cuda_probe() : lab::make_cpu_probe();
-}
-
 lab::Roofline measure_machine(const RooflineOptions& options, std::string& saved_to) {
   const lab::ErtConfig config =
       options.config ? lab::read_ert_config(*options.config) : lab::ErtConfig{};
@@ -32,7 +28,7 @@ lab::Roofline measure_machine(const RooflineOptions& options, std::string& saved
     device = config.gpu.value_or(false) ? Device::cuda : Device::cpu;
   const bool too_many = options.threads == 0 && config.threads > thread_count();
   const ThreadLimit limit(options.threads > 0 || too_many ? options.threads : config.threads);
-  const auto probe = roofline_probe(device);
+  const auto probe = lab::make_probe(device_to_time(device));
   lab::Workbench bench(*probe);
   lab::RooflineSettings settings = config.settings;
   if (bench.facts().kind == "cpu") settings.launches = {{}};
@@ -46,6 +42,7 @@ lab::Roofline measure_machine(const RooflineOptions& options, std::string& saved
     roofline.notes.push_back(fmt::format("not needed: {}", fmt::join(config.unused, ", ")));
   if (options.no_save) return roofline;
   try {
+    if (settings.precisions.size() < 2) fail("it would have only one precision");
     save_profile(bench.facts(), roofline);
     saved_to = profile_path(bench.facts());
   } catch (const Error& error) {
@@ -57,7 +54,7 @@ lab::Roofline measure_machine(const RooflineOptions& options, std::string& saved
 /// For kernels whose files bring no roofs.
 void add_own_roofs(Device device, lab::Roofline& roofline) {
   try {
-    const lab::Facts facts = roofline_probe(device)->facts();
+    const lab::Facts facts = lab::make_probe(device_to_time(device))->facts();
     const auto profile = load_profile(facts);
     if (!profile) fail("{} has no profile yet", facts.name);
     roofline.machine = profile->machine;
@@ -90,7 +87,7 @@ lab::Roofline read_files(const RooflineOptions& options) {
     // Versions of one kernel are told apart by their files.
     for (lab::Point& point : one.points) {
       if (std::ranges::count(all.points, point.name, &lab::Point::name) > 0) {
-        point.name = fmt::format("{}: {}", std::filesystem::path(path).stem().string(), point.name);
+        point.name = fmt::format("{}: {}", path, point.name);
       }
     }
     all.points.insert(all.points.end(), one.points.begin(), one.points.end());
@@ -137,8 +134,7 @@ void add_lab_roofline(CLI::App& lab) {
                                           "Plot data, roofline.json, or the output of ncu --csv, "
                                           "nvprof or LIKWID. With none, it measures");
   add_device_option(*command, options->device);
-  command->add_option("--threads", options->threads, "CPU threads (default: all)")
-      ->transform(count(1, kMostThreads));
+  add_threads_option(*command, options->threads);
   command->add_option("--config", options->config, "Take the sweep's settings from an ERT config")
       ->type_name("FILE")
       ->excludes(files);

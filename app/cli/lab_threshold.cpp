@@ -25,8 +25,7 @@ void run_threshold(const ThresholdOptions& options) {
   races = pair_up(std::move(races));
   for (const lab::Race& race : races) {
     const bool cpu = race.has(lab::Mode::cpu);
-    if (cpu && std::ranges::any_of(lab::kGpuModes, [&](auto mode) { return race.has(mode); }))
-      continue;
+    if (cpu && race.has_gpu()) continue;
     findings.notes.push_back(fmt::format("{}: {} was not measured on the {}", race.source,
                                          race.title(), cpu ? "GPU" : "CPU"));
   }

@@ -97,7 +97,7 @@ LayerGroup count_group(const Leg& leg, const Network& network, const Backend& ba
 }
 
 lab::Roofs roofs_of(Device device) {
-  const auto probe = device == Device::cuda ? lab::make_cuda_probe() : lab::make_cpu_probe();
+  const auto probe = lab::make_probe(device);
   lab::Workbench bench(*probe);
   std::optional<lab::Roofline> roofline;
   try {
@@ -111,6 +111,9 @@ lab::Roofs roofs_of(Device device) {
     roofline = measure_roofline(bench, {});
     save_profile(bench.facts(), *roofline);
     return roofline->roofs;
+  } catch (const SystemError& error) {
+    warn(fmt::format("the machine profile was not saved: {}", error.what()));
+    return roofline ? roofline->roofs : lab::Roofs{};
   } catch (const Error& error) {
     warn(fmt::format("there is no machine profile: {}", error.what()));
     return {};

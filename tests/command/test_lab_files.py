@@ -8,6 +8,7 @@ import xml.etree.ElementTree as ET
 import pytest
 from pytest import approx  # noqa: PT013
 
+NCU = '"ID","Process ID","Kernel Name","Metric Name","Metric Unit","Metric Value"\n'
 ROOFS = "memroofs 1000\nmem_roof_names 'HBM'\ncomproofs 7000\ncomp_roof_names 'FMA'\n"
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -74,6 +75,33 @@ def test_the_lowest_level_binds(given, placed, text):
     assert (point["bound_by"], point["share_of_bound"]) == ("L1", 0.5)
 
 
+def test_main_memory_is_the_slowest_in_any_order(given, placed):
+    roofs = "memroofs 100 1000\nmem_roof_names 'DRAM' 'L1'\n"
+    [point] = placed(given(roofs + "AI 1\nFLOPS 90\n"))["points"]
+    assert (point["bound_by"], point["share_of_bound"]) == ("DRAM", approx(0.9))
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("memroofs 1000 100\nAI_L1 0.1\nFLOPS 90\n", "no roof is named L1"),
+        (ROOFS + "AI 1\nFLOPS 90\nAI 2\n", ":7: the line replaces an earlier one"),
+        (
+            NCU + '"0","1","k","dram__bytes_read.sum","byte","8"\n',
+            "not collected: dram__bytes_write",
+        ),
+    ],
+)
+def test_what_does_not_count_is_noted(sparseline, given, text, note):
+    assert note in "".join(sparseline.json("lab", "roofline", given(text))["notes"])
+
+
+def test_kernels_of_one_name_are_told_apart_by_their_paths(given, placed):
+    files = [given(ROOFS + "AI 1\nFLOPS 9\nlabels 'k'\n", f"v{n}/out.txt") for n in (1, 2, 3)]
+    names = [point["name"] for point in placed(*files)["points"]]
+    assert names == ["k", "v2/out.txt: k", "v3/out.txt: k"]
+
+
 def test_a_missing_measurement_is_reported_and_not_drawn(given, placed, marks):
     found = placed(given(ROOFS + "AI 1 nan 1 1\nFLOPS nan 5 0 5\nlabels 'a' 'b' 'c' 'd'\n"))
     assert found["points"][0]["gflops"] is None
@@ -99,7 +127,6 @@ def test_names_stay_text(sparseline, given, tmp_path):
     assert "would be overwritten" in sparseline.error("lab", "roofline", file, "--csv", file)
 
 
-NCU = '"ID","Process ID","Kernel Name","Metric Name","Metric Unit","Metric Value"\n'
 FFMA = "sm__sass_thread_inst_executed_op_ffma_pred_on.sum"
 
 

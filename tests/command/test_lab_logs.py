@@ -104,6 +104,12 @@ def test_bad_lines(sparseline, given, line):
     assert "file.txt:2: " in sparseline.error("lab", "sweep", given(timed("1.0", "copy") + line))
 
 
+def test_a_line_that_names_the_settings_is_no_header(swept):
+    log = launch(32, 4) + timed(2.0)
+    for line in ("# thread_num;block_num\n", "a sweep over thread_num and block_num\n"):
+        assert swept(line + log + line) == swept(log)
+
+
 def test_parsec_format(sparseline, given):
     totals = ["0.009500", "0.000050", "2.000000", "21.313072"]
     whole = launch(64, 4096) + "".join(map(timed, totals, PARSEC.strip().split(";")[2:]))

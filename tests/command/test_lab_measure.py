@@ -95,6 +95,7 @@ def test_a_roofline_by_an_ert_config(sparseline, device, tmp_path):
     assert roofs["DRAM", "measured"]["gbytes_per_second"] is None
     assert {"the roof DRAM was not measured", "not needed: ERT_RESULTS"} <= set(found["notes"])
     assert "profile" not in found
+    assert "the machine profile was not saved: it would have only one precision" in found["notes"]
     written = json.loads((tmp_path / "ert.json").read_text())["empirical"]["gbytes"]["data"]
     assert written[0] == ["L1", roofs["L1", "measured"]["gbytes_per_second"]]
 

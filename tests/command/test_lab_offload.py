@@ -95,6 +95,20 @@ def test_folders_and_joined_files_keep_their_shapes_apart(sparseline, given, fou
     assert found("all/c.csv") == []
 
 
+def test_an_unknown_shape_reads_the_same_in_any_order(given, found):
+    def size(d):
+        return (2 * d, d, d)
+
+    lines = (rows(["cpu"], [2, 2, 2], size=size) + rows(MODES, [1, 5, 5], size=size)).splitlines()
+    for order in (lines, lines[::-1]):
+        assert found(given(HEADER + "\n".join(order) + "\n", "both.csv")) == [400, 400, 400]
+
+
+def test_a_summary_never_replaces_its_measurements(sparseline):
+    own = "o/sgemm_square_square_M=N=K.csv"
+    assert "would be overwritten" in sparseline.error("lab", "offload", "-o", "o", "--csv", own)
+
+
 def test_a_missing_time_never_loses_or_wins(given, found):
     untimed = CPU.replace("0.01005,2.000", "0.00000,0.000", 1)
     assert found(given(untimed, "c.csv"), given(GPU, "g.csv")) == [200] * 3

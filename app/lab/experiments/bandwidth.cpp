@@ -205,6 +205,7 @@ Rates measure_transposes(Workbench& bench) {
 Rates measure_transfers(Workbench& bench, std::optional<std::int64_t> most_bytes) {
   constexpr measure::Budget kBrief{.least_seconds = 0.005, .most_seconds = 0.03};
   const std::int64_t most = std::min<std::int64_t>(most_bytes.value_or(1 << 28), 1 << 28);
+  if (most < 4) fail("the transfers start at 4 bytes");
   Probe& probe = bench.probe();
   const auto pinned = probe.pin(most);
   if (!pinned) return {};

@@ -5,13 +5,12 @@
 
 #include "core/fail.hpp"
 #include "io/cells.hpp"
+#include "io/fields.hpp"
 #include "io/reader.hpp"
 #include "io/text_file.hpp"
 
 namespace sparseline::lab {
 namespace {
-
-constexpr std::array kBlobModes{Mode::cpu, Mode::once, Mode::always, Mode::unified};
 
 std::string header_line(bool sparse) {
   return fmt::format(
@@ -20,7 +19,7 @@ std::string header_line(bool sparse) {
 }
 
 std::optional<Mode> mode_named(std::string_view name) {
-  for (const Mode mode : kBlobModes) {
+  for (const Mode mode : kModes) {
     if (io::lower_case(names_of(mode).in_csv) == io::lower_case(name)) return mode;
   }
   return std::nullopt;
@@ -98,7 +97,7 @@ class BlobReader {
     };
     const Size size{dimension("m", 1), dimension("n", 1), dimension("k", 0)};
     Race race{io::lower_case(row.text("kernel")), "other", dimension("iterations", 0)};
-    if (row.has("sparsity")) race.sparsity = static_cast<float>(amount("sparsity"));
+    if (row.has("sparsity")) race.sparsity = amount("sparsity");
     const double rate = amount("gflop/s");
     // GPU-BLOB writes a rate of 0 where the time is 0 or infinite.
     if (rate == 0 && (std::isinf(row.number("total seconds")) || amount("total seconds") == 0)) {
@@ -113,14 +112,17 @@ class BlobReader {
   }
 
   /// Each mode goes through the file's races of one kind in turn. It starts the next where the
-  /// sizes fall back to another shape.
+  /// sizes fall back to another shape. Unknown shapes count as one.
   Race& race_for(Race kind, const Size& size, Mode mode) {
     auto& [races, place_of, last_of] = current_[kind.title()];
     std::size_t& place = place_of[static_cast<int>(mode)];
     Size& last = last_of[static_cast<int>(mode)];
     const ShapeSet shapes = shapes_holding(size);
     const bool grows = size.m >= last.m && size.n >= last.n && size.k >= last.k;
-    if (!grows && (pieces_[races[place]].shapes & shapes).none()) ++place;
+    if (!grows) {
+      const ShapeSet& so_far = pieces_[races[place]].shapes;
+      if ((so_far & shapes).none() && (so_far | shapes).any()) ++place;
+    }
     last = size;
     if (place == races.size()) {
       races.push_back(pieces_.size());
@@ -132,8 +134,8 @@ class BlobReader {
 
   struct Progress {
     std::vector<std::size_t> races;
-    std::array<std::size_t, kBlobModes.size()> place_of{};
-    std::array<Size, kBlobModes.size()> last_of{};
+    std::array<std::size_t, kModes.size()> place_of{};
+    std::array<Size, kModes.size()> last_of{};
   };
 
   std::optional<io::ColumnNames> header_;
@@ -152,6 +154,25 @@ std::string blob_row(const Race& race, const Size& size, Mode mode, double secon
                      race.kernel, size.m, size.n, size.k, heat.kib,
                      race.sparsity ? fmt::format("{},", *race.sparsity) : "", race.iterations,
                      seconds, heat.rate(mode));
+}
+
+std::vector<std::filesystem::path> csv_files_in(std::span<const std::string> paths) {
+  std::vector<std::filesystem::path> files;
+  for (const std::string& path : paths) {
+    if (std::error_code absent; !std::filesystem::is_directory(path, absent)) {
+      files.emplace_back(path);
+      continue;
+    }
+    const auto first = std::ssize(files);
+    for (const auto& entry : std::filesystem::directory_iterator(path)) {
+      const std::string name = io::lower_case(entry.path().filename().string());
+      if (!name.starts_with('.') && (name.ends_with(".csv") || name.ends_with(".csv.gz")))
+        files.push_back(entry.path());
+    }
+    if (std::ssize(files) == first) fail("{}: the folder has no .csv file", path);
+    std::sort(files.begin() + first, files.end());
+  }
+  return files;
 }
 
 std::vector<Race> read_blob_csv(const std::filesystem::path& path,

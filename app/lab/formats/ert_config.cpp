@@ -61,6 +61,8 @@ class ErtConfigReader {
       sweep.least_bytes = *least_elements_ * (config_.settings.precisions.front() ? 8 : 4);
     if (lists_.contains("ert_gpu_blocks") && lists_.contains("ert_gpu_threads")) {
       config_.settings.launches = pairs("ert_gpu_blocks", "ert_gpu_threads", "ert_blocks_threads");
+    } else if (lists_.contains("ert_gpu_blocks") || lists_.contains("ert_gpu_threads")) {
+      config_.unused.emplace_back("ERT_GPU_BLOCKS or ERT_GPU_THREADS without the other");
     }
     if (!mpi_) lists_.erase("ert_mpi_procs");
     if (!openmp_) lists_.erase("ert_openmp_threads");

@@ -2,7 +2,6 @@
 
 #include "core/fail.hpp"
 #include "io/fields.hpp"
-#include "io/reader.hpp"
 
 namespace sparseline::lab {
 

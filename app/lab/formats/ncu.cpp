@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "lab/formats/formats.hpp"
 #include "lab/formats/ncu_table.hpp"
@@ -75,14 +76,35 @@ class NcuMetrics {
   const std::map<std::string, double>& metrics_;
 };
 
+std::string flop_metric(char precision, std::string_view operation) {
+  return fmt::format("sass_thread_inst_executed_op_{}{}_pred_on", precision, operation);
+}
+
+/// The parts that are absent from a sum whose other parts were collected.
+void find_absent_parts(const NcuMetrics& metrics, std::set<std::string>& absent) {
+  const auto check = [&](std::initializer_list<std::string> parts) {
+    const auto is_absent = [&](const std::string& name) {
+      return !metrics.total(name) && !metrics.instructions(name);
+    };
+    if (!std::ranges::all_of(parts, is_absent))
+      std::ranges::copy_if(parts, std::inserter(absent, absent.end()), is_absent);
+  };
+  for (const auto& [precision, letter] : kNcuPrecisions)
+    check({flop_metric(letter, "add"), flop_metric(letter, "mul"), flop_metric(letter, "fma")});
+  if (!metrics.total("lts__t_bytes") && !metrics.total("lts__t_sectors"))
+    check({"lts__t_sectors_op_read", "lts__t_sectors_op_write"});
+  if (metrics.total("dram__bytes")) return;
+  check({"dram__bytes_read", "dram__bytes_write"});
+  check({"dram__sectors_read", "dram__sectors_write"});
+}
+
 Counts counts_of(const NcuLaunch& launch, const CounterRules& rules) {
   const NcuMetrics metrics(launch);
   Counts counts{launch.kernel, metrics.seconds()};
   for (const auto& [precision, letter] : kNcuPrecisions) {
     std::optional<double> flops;
     for (const auto& [operation, each] : {std::pair{"add", 1}, {"mul", 1}, {"fma", 2}}) {
-      const auto count = metrics.instructions(
-          fmt::format("sass_thread_inst_executed_op_{}{}_pred_on", letter, operation));
+      const auto count = metrics.instructions(flop_metric(letter, operation));
       if (count) flops = flops.value_or(0) + each * *count;
     }
     if (flops) counts.flops.emplace_back(precision, *flops);
@@ -128,7 +150,9 @@ Roofline read_ncu(const io::TextFile& file, const CounterRules& rules) {
   std::map<std::string, std::size_t> place_of;
   std::vector<Counts> kernels;
   bool has_tensor_work = false;
+  std::set<std::string> absent;
   for (const NcuLaunch& launch : launches) {
+    find_absent_parts(NcuMetrics(launch), absent);
     has_tensor_work =
         has_tensor_work || NcuMetrics(launch).instructions("inst_executed_pipe_tensor") > 0;
     Counts counts = counts_of(launch, rules);
@@ -143,6 +167,10 @@ Roofline read_ncu(const io::TextFile& file, const CounterRules& rules) {
   }
   Roofline roofline;
   for (const Counts& counts : kernels) roofline.points.push_back(counts.point());
+  if (!absent.empty()) {
+    roofline.notes.push_back(fmt::format("{}: the sums lack what was not collected: {}",
+                                         file.name(), fmt::join(absent, ", ")));
+  }
   if (has_tensor_work && rules.tensor_flops == 0) {
     roofline.notes.push_back(
         file.name() +
@@ -159,8 +187,7 @@ std::string ncu_metrics() {
       "dram__bytes.sum,sm__inst_executed_pipe_tensor.sum";
   for (const auto& precision : kNcuPrecisions) {
     for (const char* operation : {"add", "mul", "fma"}) {
-      list += fmt::format(",sm__sass_thread_inst_executed_op_{}{}_pred_on.sum", precision.second,
-                          operation);
+      list += fmt::format(",sm__{}.sum", flop_metric(precision.second, operation));
     }
   }
   return list;

@@ -5,7 +5,6 @@
 
 #include "core/fail.hpp"
 #include "io/fields.hpp"
-#include "io/reader.hpp"
 #include "lab/formats/formats.hpp"
 
 namespace sparseline::lab {
@@ -51,6 +50,7 @@ struct PlotData {
   std::map<std::string, std::vector<std::string>> names;
   std::vector<std::string> levels;
   std::vector<std::int64_t> ignored;
+  std::vector<std::int64_t> repeated;
 
   void add(std::string_view line, std::int64_t number) {
     const std::size_t end = std::min(line.size(), line.find_first_of(" \t,;='"));
@@ -59,6 +59,7 @@ struct PlotData {
     const std::string_view rest =
         line.substr(std::min(line.size(), end + (line.substr(end).starts_with('\'') ? 0 : 1)));
     const bool is_level = key == "ai" || key.starts_with("ai_");
+    if (numbers.contains(key) || names.contains(key)) repeated.push_back(number);
     if (is_level && !numbers.contains(key)) levels.push_back(key);
     if (is_level || key == "memroofs" || key == "comproofs" || key == "flops") {
       numbers[key] = {plot_numbers(rest, end < line.size() ? line[end] : ' '), number};
@@ -94,6 +95,9 @@ Roofline read_plot_data(const io::TextFile& file) {
   file.for_each_line([&](std::string_view line, std::int64_t number) { data.add(line, number); });
   Roofline roofline{.roofs = {plot_roofs(data, file, "memroofs", "mem_roof_names", "memory"),
                               plot_roofs(data, file, "comproofs", "comp_roof_names", "compute")}};
+  std::vector<Roof>& memory = roofline.roofs.memory;
+  if (std::ranges::none_of(memory, [](const Roof& roof) { return std::isnan(roof.rate); }))
+    std::ranges::stable_sort(memory, std::greater{}, &Roof::rate);
   const auto& [rates, rates_line] = data.numbers["flops"];
   if (!rates.empty() && data.levels.empty())
     fail("{}:{}: FLOPS has no AI to go with it", file.name(), rates_line);
@@ -105,7 +109,7 @@ Roofline read_plot_data(const io::TextFile& file) {
     const auto& [intensities, line] = data.numbers[key];
     std::string level = key == "ai" ? std::string(kMainMemory) : key.substr(3);
     std::ranges::transform(level, level.begin(), [](unsigned char c) { return std::toupper(c); });
-    if (key == "ai" && !roofline.roofs.memory.empty()) level = roofline.roofs.memory.back().name;
+    if (key == "ai" && !memory.empty()) level = memory.back().name;
     if (intensities.size() != rates.size()) {
       fail("{}:{}: there are {} intensities, but FLOPS has {} rates", file.name(), line,
            intensities.size(), rates.size());
@@ -113,11 +117,14 @@ Roofline read_plot_data(const io::TextFile& file) {
     for (std::size_t i = 0; i < rates.size(); ++i)
       roofline.points[i].intensities.push_back({level, intensities[i]});
   }
-  if (!data.ignored.empty()) {
-    roofline.notes.push_back(fmt::format(
-        "{}:{}: the line starts with no known key, and is left out{}", file.name(), data.ignored[0],
-        data.ignored.size() > 1 ? fmt::format(" with {} more", data.ignored.size() - 1) : ""));
-  }
+  const auto note = [&](const std::vector<std::int64_t>& lines, std::string_view what) {
+    if (lines.empty()) return;
+    roofline.notes.push_back(
+        fmt::format("{}:{}: {}{}", file.name(), lines[0], what,
+                    lines.size() > 1 ? fmt::format(", as do {} more", lines.size() - 1) : ""));
+  };
+  note(data.ignored, "the line starts with no known key and so counts for nothing");
+  note(data.repeated, "the line replaces an earlier one with the same key");
   return roofline;
 }
 

@@ -1,17 +1,18 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 #include <set>
 
 #include "core/fail.hpp"
 #include "io/cells.hpp"
+#include "io/fields.hpp"
 #include "io/reader.hpp"
 #include "io/text_file.hpp"
 #include "lab/sweep/runs.hpp"
 
 namespace sparseline::lab {
 namespace {
-
-constexpr std::array<std::string_view, 2> kLaunchSettings{"thread_num", "block_num"};
 
 /// Without a launcher's tag such as "[1,0]<stdout>:" or "[rank 3]".
 std::string_view untagged(std::string_view text) {
@@ -139,6 +140,17 @@ class LogReader {
   bool in_summary_ = false;
 };
 
+/// A sentence in a log may name the settings too.
+bool is_parsec_header(std::string_view line) {
+  if (line.starts_with('#') || io::lower_case(line).find(kLaunchSettings[0]) == std::string::npos ||
+      line.find('=') != std::string_view::npos) {
+    return false;
+  }
+  const io::Cells cells(line);
+  return std::ranges::all_of(kLaunchSettings,
+                             [&](std::string_view name) { return cells.has(name); });
+}
+
 /// The converter writes 0 for what it did not find.
 SweepRun run_in_row(const io::ColumnNames& header, std::string_view line, std::string log) {
   const io::Cells cells = header.cells(line);
@@ -158,6 +170,12 @@ SweepRun run_in_row(const io::ColumnNames& header, std::string_view line, std::s
   return run;
 }
 
+/// As Python prints a float.
+std::string python_number(double value) {
+  const std::string text = fmt::format("{}", value);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
 }  // namespace
 
 std::vector<SweepRun> read_sweep_log(const std::string& path) {
@@ -166,9 +184,7 @@ std::vector<SweepRun> read_sweep_log(const std::string& path) {
   std::optional<io::ColumnNames> header;
   std::vector<SweepRun> rows;
   file.for_each_line([&](std::string_view line, std::int64_t number) {
-    const std::string lower = io::lower_case(line);
-    if (lower.find("thread_num") != std::string::npos &&
-        lower.find("block_num") != std::string::npos && line.find('=') == std::string_view::npos) {
+    if (is_parsec_header(line)) {
       header.emplace(line);
     } else if (!header) {
       log.add_line(line, line.data() + line.size() == file.text().data() + file.text().size());
@@ -178,6 +194,32 @@ std::vector<SweepRun> read_sweep_log(const std::string& path) {
     }
   });
   return header ? rows : log.finish();
+}
+
+std::string as_parsec_csv(const std::vector<std::vector<SweepRun>>& logs) {
+  constexpr std::array kKernels{"read_horizontal_slices", "read_vertical_slices",
+                                "write_horizontal_slices", "LBM_step"};
+  std::string text = fmt::format("thread_num;block_num;{}\n", fmt::join(kKernels, ";"));
+  for (const auto& runs : logs) {
+    std::array<std::string, 2 + kKernels.size()> cells;
+    for (const SweepRun& run : runs) {
+      const Settings settings = run.settings_of(kKernels.front());
+      for (std::size_t i = 0; i < kLaunchSettings.size(); ++i) {
+        if (const auto found = settings.find(std::string(kLaunchSettings[i]));
+            found != settings.end())
+          cells[i] = found->second;
+      }
+      for (const KernelTime& time : run.times) {
+        for (std::size_t i = 0; i < kKernels.size(); ++i) {
+          if (io::lower_case(time.kernel) == io::lower_case(kKernels[i]) &&
+              !std::isnan(time.seconds))
+            cells[2 + i] = python_number(time.seconds);
+        }
+      }
+    }
+    text += fmt::format("{}\n", fmt::join(cells, ";"));
+  }
+  return text;
 }
 
 }  // namespace sparseline::lab

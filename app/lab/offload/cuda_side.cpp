@@ -155,8 +155,7 @@ class GpuSide final : public Side {
 }  // namespace
 
 std::unique_ptr<Side> make_gpu_side() {
-  if (const auto cause = device::why_no_gpu())
-    fail<SystemError>("CUDA is not available: {}", *cause);
+  device::require_gpu();
   return std::make_unique<GpuSide>();
 }
 

@@ -6,9 +6,6 @@
 
 namespace sparseline::lab {
 
-/// The files, and the CSV files in the folders.
-std::vector<std::filesystem::path> csv_files_in(std::span<const std::string> paths);
-
 /// Joins each race that has only the CPU's rows to the one with the GPU's for the same kernel,
 /// shape and iterations. Throws if that is ambiguous, or if both kinds are there and none match.
 std::vector<Race> pair_up(std::vector<Race> races);

@@ -47,7 +47,7 @@ Chart race_chart(const Race& race, Rule rule) {
   const auto x_of = [&](const Size& size) { return static_cast<double>(size.*swept.second); };
   Chart chart{race.title(), {fmt::format("Dimension {}", swept.first)}, {"Rate (GFLOP/s)"}};
   double slowest = NAN;
-  for (const Mode mode : {Mode::cpu, Mode::once, Mode::always, Mode::unified}) {
+  for (const Mode mode : kModes) {
     if (!race.has(mode)) continue;
     Series& series = chart.series.emplace_back(
         Series{.name = std::string(names_of(mode).title), .colour = static_cast<int>(mode)});

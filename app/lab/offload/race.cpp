@@ -21,6 +21,10 @@ bool Race::has(Mode mode) const {
                              [&](const auto& heat) { return !std::isnan(heat.second.rate(mode)); });
 }
 
+bool Race::has_gpu() const {
+  return std::ranges::any_of(kGpuModes, [&](Mode mode) { return has(mode); });
+}
+
 std::string Race::title() const {
   return fmt::format("{} {}, {} iteration{}{}", kernel, shape, iterations,
                      iterations == 1 ? "" : "s",

@@ -14,6 +14,7 @@ namespace sparseline::lab {
 /// Where a product runs, and how its operands get there.
 enum class Mode : std::uint8_t { cpu, once, always, unified };
 
+inline constexpr std::array kModes{Mode::cpu, Mode::once, Mode::always, Mode::unified};
 inline constexpr std::array kGpuModes{Mode::once, Mode::always, Mode::unified};
 
 struct ModeNames {
@@ -43,6 +44,7 @@ struct Race {
   std::map<Size, Heat> heats{};
 
   [[nodiscard]] bool has(Mode mode) const;
+  [[nodiscard]] bool has_gpu() const;
   [[nodiscard]] std::string title() const;
 };
 

@@ -10,6 +10,11 @@
 
 namespace sparseline::lab {
 
+std::filesystem::path race_file(Routine routine, const Shape& shape,
+                                const std::filesystem::path& folder) {
+  return folder / fmt::format("{}_{}.csv", name_of(routine), shape.name);
+}
+
 void Track::require(Routine routine, const Shape& shape) const {
   const std::int64_t last = shape.last_step(settings_.limit);
   if (last < settings_.start) return;
@@ -45,7 +50,7 @@ std::map<Mode, double> Track::time(const Problem& problem) {
 Race Track::run(Routine routine, const Shape& shape, const std::filesystem::path& folder) {
   Race race{std::string(name_of(routine)), std::string(shape.name), settings_.iterations};
   if (routine == Routine::spmm) race.sparsity = settings_.sparsity;
-  race.source = folder / fmt::format("{}_{}.csv", race.kernel, race.shape);
+  race.source = race_file(routine, shape, folder);
   io::GrowingFile file(race.source);
   file.append(blob_header(race));
 

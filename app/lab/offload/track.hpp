@@ -15,6 +15,9 @@ struct RaceSettings {
   Rule rule = Rule::script;
 };
 
+std::filesystem::path race_file(Routine routine, const Shape& shape,
+                                const std::filesystem::path& folder);
+
 /// Times problems in some modes, and checks each mode's result.
 class Track {
  public:

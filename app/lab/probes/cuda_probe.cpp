@@ -121,8 +121,7 @@ class CudaProbe final : public Probe {
 }  // namespace
 
 std::unique_ptr<Probe> make_cuda_probe() {
-  if (const auto cause = device::why_no_gpu())
-    fail<SystemError>("CUDA is not available: {}", *cause);
+  device::require_gpu();
   return std::make_unique<CudaProbe>();
 }
 

@@ -8,6 +8,7 @@
 
 #include "device/product.hpp"
 #include "lab/probes/work.hpp"
+#include "sparseline/engine.hpp"
 
 namespace sparseline::lab {
 
@@ -75,6 +76,10 @@ std::unique_ptr<Probe> make_cpu_probe();
 // These throw SystemError, naming the library or the device that is missing.
 std::unique_ptr<Probe> make_cuda_probe();
 std::unique_ptr<Probe> make_opencl_probe(int platform, int device);
+
+inline std::unique_ptr<Probe> make_probe(Device device) {
+  return device == Device::cuda ? make_cuda_probe() : make_cpu_probe();
+}
 
 struct OpenclDevice {
   int platform;

@@ -68,8 +68,12 @@ Sheet points_sheet(const Roofline& roofline, std::vector<std::string>& notes) {
               {{"name", "kernel", Style::text},
                {"seconds", "time", Style::seconds},
                {"gflops", "GFLOP/s"}}};
-  for (const std::string& level : levels)
+  for (const std::string& level : levels) {
     sheet.columns.push_back({"intensity_" + level, "FLOP/" + level + " byte"});
+    const std::vector<Roof>& memory = roofline.roofs.memory;
+    if (!memory.empty() && roof_of_level(level, memory) == nullptr)
+      notes.push_back(fmt::format("no roof is named {}, so it bounds nothing", printable(level)));
+  }
   sheet.columns.insert(sheet.columns.end(), {{"bound_gflops", "bound"},
                                              {"bound_by", "by", Style::text},
                                              {"share_of_bound", "reached", Style::share}});

@@ -2,21 +2,10 @@
 
 #include <algorithm>
 
-#include "io/reader.hpp"
+#include "io/fields.hpp"
 
 namespace sparseline::lab {
 namespace {
-
-const Roof* roof_of_level(const std::string& level, const std::vector<Roof>& memory) {
-  for (const Roof& roof : memory) {
-    if (io::lower_case(roof.name) == io::lower_case(level)) return &roof;
-  }
-  // Main memory goes by many names, but it is last, unless only caches were measured.
-  const bool is_main = level == kMainMemory || level == "HBM" || level == "DDR";
-  if (!is_main || memory.empty()) return nullptr;
-  const std::string last = io::lower_case(memory.back().name);
-  return last == "l1" || last == "l2" || last == "l3" ? nullptr : &memory.back();
-}
 
 const Roof* roof_of_precision(const std::string& precision, const std::vector<Roof>& compute) {
   const auto suits = [&](const Roof& roof) {
@@ -45,6 +34,17 @@ Point Counts::point() const {
   point.gflops = all / seconds / 1e9;
   for (const auto& [level, count] : bytes) point.intensities.push_back({level, all / count});
   return point;
+}
+
+const Roof* roof_of_level(const std::string& level, const std::vector<Roof>& memory) {
+  for (const Roof& roof : memory) {
+    if (io::lower_case(roof.name) == io::lower_case(level)) return &roof;
+  }
+  // Main memory goes by many names, but it is last, unless only caches were measured.
+  const bool is_main = level == kMainMemory || level == "HBM" || level == "DDR";
+  if (!is_main || memory.empty()) return nullptr;
+  const std::string last = io::lower_case(memory.back().name);
+  return last == "l1" || last == "l2" || last == "l3" ? nullptr : &memory.back();
 }
 
 Bound bound_of(const Point& point, const Roofs& roofs) {

@@ -56,6 +56,9 @@ struct Counts {
   [[nodiscard]] Point point() const;
 };
 
+/// Null if that level has none.
+const Roof* roof_of_level(const std::string& level, const std::vector<Roof>& memory);
+
 /// What holds a point down.
 struct Bound {
   double gflops = NAN;

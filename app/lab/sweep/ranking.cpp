@@ -29,8 +29,8 @@ std::vector<std::string> swept_settings(std::span<const SweepRun> runs) {
     for (const auto& [kernel, settings] : run.launches) add(settings);
   }
   std::vector<std::string> names;
-  for (const char* launch : {"thread_num", "block_num"}) {
-    if (seen.erase(launch) > 0) names.emplace_back(launch);
+  for (const std::string_view launch : kLaunchSettings) {
+    if (seen.erase(std::string(launch)) > 0) names.emplace_back(launch);
   }
   for (const auto& [name, one] : seen) {
     if (one.values.size() > 1 || std::ssize(one.runs) < timed) names.push_back(name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <map>
@@ -8,6 +9,8 @@
 #include <vector>
 
 namespace sparseline::lab {
+
+inline constexpr std::array<std::string_view, 2> kLaunchSettings{"thread_num", "block_num"};
 
 /// Values by name.
 using Settings = std::map<std::string, std::string>;
