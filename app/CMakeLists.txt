@@ -1,5 +1,5 @@
 add_library(sparseline_bench STATIC
-  bench/baseline.cpp bench/benchmark.cpp bench/cases.cpp bench/ceilings.cpp bench/verify.cpp
+  bench/absent.cpp bench/baseline.cpp bench/benchmark.cpp bench/cases.cpp bench/ceilings.cpp bench/verify.cpp
   bench/layers/cases.cpp bench/layers/contest.cpp bench/layers/cpu_arena.cpp)
 target_include_directories(sparseline_bench PUBLIC .)
 target_link_libraries(sparseline_bench PUBLIC sparseline_internals)
@@ -51,7 +51,8 @@ sparseline_as_one_unit(sparseline_lab)
 
 add_library(sparseline_fetch STATIC fetch/data_sets.cpp fetch/disk.cpp fetch/download.cpp
   fetch/layer_archive.cpp fetch/partial_file.cpp fetch/store.cpp)
-target_link_libraries(sparseline_fetch PUBLIC sparseline_bench)
+target_include_directories(sparseline_fetch PUBLIC .)
+target_link_libraries(sparseline_fetch PUBLIC sparseline_internals)
 target_compile_options(sparseline_fetch PRIVATE $<$<CONFIG:Release>:-O1>)
 # libcurl is loaded on first use too.
 find_package(CURL 7.85)

@@ -1,8 +1,12 @@
+#include <set>
+
 #include "core/matrix_tools.hpp"
 #include "generate/networks.hpp"
+#include "plan/cpu/cost.hpp"
 #include "plan/gpu/cones.hpp"
 #include "plan/gpu/cost.hpp"
 #include "plan/gpu/schedule.hpp"
+#include "plan/gpu/summary.hpp"
 #include "plan/planner.hpp"
 #include "support.hpp"
 
@@ -60,6 +64,22 @@ TEST(Plan, ChoosesFamiliesFromTheDevicesLimits) {
   };
   EXPECT_THAT(tail(1024, {}), ::testing::StartsWith("on chip"));
   EXPECT_THAT(tail(4096, plan::gpu::Limits{}.portable()), ::testing::StartsWith("streamed"));
+}
+
+TEST(Plan, ChoosesACpuMethodWhateverTheThreads) {
+  std::set<plan::Method> chosen;
+  for (int tiles = 4; tiles <= 64; tiles += 4) {
+    plan::LayerPlan layer;
+    layer.inputs = layer.outputs = tiles * plan::kTile;
+    layer.blocks.resize(tiles * tiles * 7 / 10);
+    const auto method = [&](int threads) {
+      return plan::cpu::choose_method(
+          layer, {.threads = threads, .l2_bytes = 16 << 10, .rows = 1, .has_blas = false});
+    };
+    for (const int threads : {2, 16, 64}) EXPECT_EQ(method(threads), method(1)) << tiles;
+    chosen.insert(method(1));
+  }
+  EXPECT_EQ(chosen.size(), 2) << "the sizes should cross the one at which the method changes";
 }
 
 TEST(Plan, PushesOnlyVerySparseInput) {

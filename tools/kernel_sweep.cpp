@@ -125,6 +125,7 @@ class Sweep {
                         generate::random_input(static_cast<int>(layer_.rows()), rows, 1, 0), point,
                         Calls::dense);
     }
+    if (point.options.precision == Precision::fp16) throw InputError("a layer is timed in fp32");
     const auto key = std::pair(rows, point.options.device);
     if (!contest_ || key != contest_key_) contest_.emplace(layer_, rows, key.second);
     contest_key_ = key;
@@ -134,6 +135,7 @@ class Sweep {
   }
 
   void start_case(const std::string& name) {
+    name_.clear();
     const std::size_t at = name.find('@');
     bench::Case which = bench::parse_cases({name.substr(0, at)}, 0).front();
     if (at != std::string::npos) which.density = std::stod(name.substr(at + 1));

@@ -13,12 +13,13 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from typing import Literal, get_args
 
-import scipy.sparse
+import scipy.sparse  # type: ignore[import-untyped]
 
 import sparseline
 
-DEVICES = ("cpu", "cuda", "auto")
+Device = Literal["cpu", "cuda", "auto"]
 ROUNDS = 5
 LEAST_SECONDS = 0.01
 
@@ -26,7 +27,7 @@ LEAST_SECONDS = 0.01
 Work = Callable[[], str]
 
 
-def command(network: str, inputs: str, device: str) -> Work:
+def command(network: str, inputs: str, device: Device) -> Work:
     words = ["sparseline", "run", network, inputs, "--device", device, "--json"]
     return lambda: str(json.loads(subprocess.check_output(words))["device"])
 
@@ -34,7 +35,7 @@ def command(network: str, inputs: str, device: str) -> Work:
 load_network = functools.cache(sparseline.Network.load)
 
 
-def engine(network: str, inputs: str, device: str) -> Work:
+def engine(network: str, inputs: str, device: Device) -> Work:
     x = scipy.sparse.load_npz(inputs).toarray()
     loaded = sparseline.Engine(load_network(network), device=device, rows=len(x))
     y = loaded(x)
@@ -77,7 +78,9 @@ def main() -> None:
     for rows in asked.rows:
         with tempfile.NamedTemporaryFile(suffix=".npz") as file:
             scipy.sparse.save_npz(file.name, inputs[:rows], compressed=False)
-            works = [ways[asked.way](asked.network, file.name, device) for device in DEVICES]
+            works = [
+                ways[asked.way](asked.network, file.name, device) for device in get_args(Device)
+            ]
             print(f"{rows} rows: {compare(works)}", flush=True)
 
 

@@ -2,15 +2,7 @@
 
 #include <array>
 
-#include "core/fail.hpp"
-
 namespace sparseline::bench {
-
-#ifndef SPARSELINE_HAS_GRAPHBLAS
-Inference prepare_graphblas(const Network& /*network*/, const SparseMatrix& /*input*/) {
-  fail<SystemError>("this Sparseline was built without GraphBLAS.h");
-}
-#endif
 
 std::span<const Baseline> all_baselines() {
   static constexpr std::array kAll{

@@ -8,7 +8,6 @@
 #include "generate/inputs.hpp"
 #include "io/fields.hpp"
 #include "io/idx.hpp"
-#include "io/reader.hpp"
 
 namespace sparseline::bench {
 namespace {
@@ -69,17 +68,8 @@ Network build_network(const Case& which) {
                        : generate::radix_net(net);
 }
 
-std::string read_mnist(const std::filesystem::path& path) {
-  io::Reader reader = io::Reader::single(path);
-  io::IdxArray images = io::read_idx(reader);
-  if (images.shape != std::vector<std::int64_t>{kChallengeRows, 28, 28}) {
-    fail("{}: is not MNIST's 60,000 training images (train-images-idx3-ubyte)", path.string());
-  }
-  return std::move(images.bytes);
-}
-
 Inputs::Inputs(const std::filesystem::path& mnist, std::optional<std::int64_t> rows)
-    : pixels_(mnist.empty() ? "" : read_mnist(mnist)), rows_(rows) {}
+    : pixels_(mnist.empty() ? "" : io::read_mnist(mnist)), rows_(rows) {}
 
 bool Inputs::from_mnist(const Case& which) const {
   return !pixels_.empty() && !which.density && which.net.form != Form::unsaturated &&

@@ -39,9 +39,6 @@ class Inputs {
   std::pair<int, bool> last_key_{};
 };
 
-/// The pixels of MNIST's training images.
-std::string read_mnist(const std::filesystem::path& path);
-
 /// The categories file in `folder` for this width, with the nearest number of layers.
 std::optional<std::filesystem::path> find_expected(const std::filesystem::path& folder,
                                                    const Case& which);

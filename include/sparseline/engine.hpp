@@ -47,8 +47,8 @@ class Engine {
   Result run(const SparseMatrix& input);
 
   /// Dense rows, one after another, in the host's memory. `output` gets every row and must not
-  /// overlap `input`. Nothing is allocated unless the call has more rows than any before.
-  /// Duplicates are not merged.
+  /// overlap `input`. Nothing is allocated unless the call has more rows or survivors than any
+  /// before. Duplicates are not merged.
   void run(std::span<const float> input, std::span<float> output);
 
   /// The same for rows in the GPU's memory. The work goes on `stream`, a cudaStream_t, and may not

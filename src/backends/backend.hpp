@@ -61,7 +61,7 @@ class Batch {
   virtual void attach() {}
 
   /// In place of upload(). Only restart(), advance(), size() and finish() may follow, and they
-  /// allocate nothing unless the call has more rows than any before.
+  /// allocate nothing unless the call has more rows or survivors than any before.
   virtual void bind(const DenseCall& call) = 0;
 
   /// Completes the bound call's output, once the last layer is done or no row is left.

@@ -42,6 +42,10 @@ std::optional<std::string> why_no_gpu() {
   return std::nullopt;
 }
 
+void require_gpu() {
+  if (const auto cause = why_no_gpu()) fail<SystemError>("CUDA is not available: {}", *cause);
+}
+
 std::string gpu_name() {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, current_gpu()));

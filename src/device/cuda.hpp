@@ -18,6 +18,9 @@ void check(cudaError_t status);
 /// Why there is no GPU of compute capability 8.0 or more, if there is none.
 std::optional<std::string> why_no_gpu();
 
+/// Throws SystemError with that cause.
+void require_gpu();
+
 int current_gpu();
 
 /// 0 if CUDA cannot start.

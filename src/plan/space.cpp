@@ -65,7 +65,7 @@ void add_tiled_points(const LayerPlan& layer, const gpu::Target& target,
 
 void add_loose_points(const LayerPlan& layer, const gpu::Target& target,
                       std::vector<Choices>& all) {
-  for (const int rows : {1, 4, 8, 16, 32}) {
+  for (const int rows : gpu::kResidentRows) {
     for (const int warps : {4, 8, 16, 32}) {
       gpu::Target pinned = target;
       pinned.choices = {.method = Method::resident, .resident_rows = rows, .resident_warps = warps};
@@ -87,7 +87,7 @@ void add_loose_points(const LayerPlan& layer, const gpu::Target& target,
       .add_to(all);
   Grid(streamed)
       .by(&Choices::loose, {LooseKernel::staged})
-      .by(&Choices::quads, {1, 2, 4, 8})
+      .by(&Choices::quads, {gpu::kStagedQuads.begin(), gpu::kStagedQuads.end()})
       .add_to(all);
 }
 
@@ -124,12 +124,10 @@ std::vector<Candidate> candidates_for(std::span<const Layer> layers, const cpu::
   std::vector<Choices> points;
   Grid sparse({.method = Method::as_tiled});
   sparse.by(&Choices::parts, {kAuto, 1, threads, 4 * threads, 16 * threads});
-  const auto pass = [&](int lines) {
-    return ceil_div(layer.inputs, ceil_div(layer.inputs, std::min(lines, 1 << 16)));
-  };
+  const auto pass = [&](int lines) { return cpu::even_pass(layer.inputs, lines); };
   if (!layer.all_tiled()) {
     sparse.by(&Choices::pass_lines,
-              {pass(in_l1 / 2), pass(3 * in_l1 / 4), pass(2 * in_l1), pass(1 << 16)});
+              {pass(in_l1 / 2), pass(3 * in_l1 / 4), pass(2 * in_l1), pass(layer.inputs)});
   }
   sparse.add_to(points);
   if (layer.density() > 0.05) {

@@ -7,6 +7,7 @@
 #include "core/matrix_tools.hpp"
 #include "generate/networks.hpp"
 #include "generate/random.hpp"
+#include "io/fields.hpp"
 #include "io/matrix_file.hpp"
 #include "io/npy.hpp"
 

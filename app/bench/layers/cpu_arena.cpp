@@ -75,17 +75,4 @@ std::unique_ptr<Arena> make_cpu_arena(const SparseMatrix& weights, std::span<con
   return std::make_unique<CpuArena>(weights, input);
 }
 
-#ifndef SPARSELINE_HAS_GRAPHBLAS
-std::vector<Way> graphblas_ways(const LayerProblem& /*problem*/) {
-  fail<SystemError>("this Sparseline was built without GraphBLAS.h");
-}
-#endif
-
-#ifndef SPARSELINE_HAS_CUDA
-std::unique_ptr<Arena> make_gpu_arena(const SparseMatrix& /*weights*/,
-                                      std::span<const float> /*input*/) {
-  fail<SystemError>("this Sparseline was built without the CUDA toolkit");
-}
-#endif
-
 }  // namespace sparseline::bench

@@ -7,6 +7,7 @@
 #include "device/processor.hpp"
 #include "plan/cpu/cost.hpp"
 #include "plan/cpu/schedule.hpp"
+#include "plan/gpu/summary.hpp"
 #include "plan/space.hpp"
 
 namespace sparseline {

@@ -8,6 +8,7 @@
 #include "device/cublas.hpp"
 #include "plan/gpu/cost.hpp"
 #include "plan/gpu/schedule.hpp"
+#include "plan/gpu/summary.hpp"
 #include "plan/planner.hpp"
 #include "plan/space.hpp"
 
@@ -37,22 +38,18 @@ gpu::Limits limits_of_gpu() {
           .tf32_lanes = data_centre ? 8 * fma_lanes : fma_lanes};
 }
 
-void require_cuda() {
-  if (const auto cause = why_no_cuda()) fail<SystemError>("CUDA is not available: {}", *cause);
-}
-
 /// It is made current before anything is asked of it, so that no other is started or judged.
 void use_gpu(int gpu) {
   const int count = device::gpu_count();
   if (count > 0 && gpu >= count)
     fail<SystemError>("there is no GPU {}: this machine shows {}, from 0", gpu, count);
   if (count > 0) device::check(cudaSetDevice(gpu));
-  require_cuda();
+  device::require_gpu();
 }
 
 /// The first stays current. Workers share one plan, so their GPUs must be alike.
 void use_gpus(std::span<const int> gpus) {
-  if (gpus.empty()) require_cuda();
+  if (gpus.empty()) device::require_gpu();
   std::set<std::string> models;
   for (const int gpu : gpus) {
     use_gpu(gpu);
@@ -171,7 +168,7 @@ class CudaBackend final : public Backend {
     const auto padded = static_cast<double>(round_up(rows, gpu::choose_pitch(rows, model_.target)));
     // Rows leave in fp32 whatever the precision, from either of the two buffers.
     const double lines = 4 * padded * widest_;
-    const double slices = std::min(2 * lines, model_.target.limits.l2_bytes);
+    const double slices = 2 * std::min(lines, gpu::most_slice_bytes(model_.target));
     return resident_bytes_ + 2 * static_cast<double>(model_.window_bytes) + 12.0 * widest_ +
            2 * lines + slices + (model_.uses_blas ? 3 * lines + kBlasWorkspace : 0) +
            static_cast<double>(rows) * (kListBytes + cargo.sent);

@@ -264,7 +264,9 @@ class CudaBatch final : public Batch {
     const Steps candidates =
         left_.first(dying_ || done_ == 0 ? 0 : std::min<std::size_t>(left_.size(), end - done_));
     const Steps tiled(candidates.begin(), std::ranges::find_if_not(candidates, is_streamed_tiles));
-    const std::int64_t slice = gpu::choose_slice_rows(current_.width, live_.bound(), target_);
+    std::int32_t widest = left_.front().step.widths.front();
+    for (const LoadedStep& loaded : tiled) widest = std::max(widest, loaded.step.widths.back());
+    const std::int64_t slice = gpu::choose_slice_rows(widest, live_.bound(), target_);
     const bool sliced = tiled.size() > 1 && slice < live_.bound() && live_.view().count == nullptr;
     if (sliced) {
       run_in_slices(tiled, slice);

@@ -11,7 +11,8 @@ void Caller::use_stream(std::optional<cudaStream_t> other) {
   }
   auto* const before = stream_.get();
   stream_.borrow(other);
-  if (stream_.get() != before) last_call_.hold(stream_);
+  // That one handle names another stream in each thread.
+  if (stream_.get() != before || before == cudaStreamPerThread) last_call_.hold(stream_);
 }
 
 void Caller::begin() {

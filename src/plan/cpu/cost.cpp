@@ -32,7 +32,7 @@ constexpr double kTileBytesPerClock = 5;
 constexpr double kBlasBytesPerClock = 5.5;
 constexpr double kFarValueClocks = 1.5;  // For an activation that another core wrote.
 
-constexpr int kMostPassLines = 1 << 16;
+constexpr int kMostPassLines = 1 << 16;  // A bundle numbers its inputs in 16 bits.
 constexpr double kLooseEdgeBytes = double{sizeof(EdgeBundle)} / kBundle;
 constexpr std::int64_t kBlasRows = 1024;
 
@@ -76,7 +76,8 @@ Cost cost_of(const LayerPlan& layer, Method method, const Target& target) {
         sizeof(float) * tiled + kLooseEdgeBytes * loose};
     if (cost.weight_bytes > 4 * target.l2_bytes) cost.block_clocks += kStreamedEdgeClocks * loose;
   }
-  if (cost.weight_bytes > 16 * target.l2_bytes * target.threads) {
+  // The threads must not count here, because the method decides the bits.
+  if (cost.weight_bytes > 32 * target.l2_bytes) {
     double rate = method == Method::blas ? kBlasBytesPerClock : kTileBytesPerClock;
     if (method == Method::as_tiled) rate = kEdgeBytesPerClock;
     cost.row_clocks = std::max(cost.row_clocks, cost.weight_bytes / rate);
@@ -94,9 +95,13 @@ Method choose_method(const LayerPlan& layer, const Target& target) {
   return std::ranges::min({Method::as_tiled, Method::full_tiles, Method::blas}, {}, clocks);
 }
 
+int even_pass(int inputs, int lines) {
+  return ceil_div(inputs, ceil_div(inputs, std::min(lines, kMostPassLines)));
+}
+
 int choose_pass_lines(const LayerPlan& layer, const Target& target) {
   if (target.choices.pass_lines) return *target.choices.pass_lines;
-  const int near = ceil_div(layer.inputs, ceil_div(layer.inputs, lines_in_l1(target)));
+  const int near = even_pass(layer.inputs, lines_in_l1(target));
   const bool pays = target.rows > kFewRows &&
                     loose_clocks(layer, near, target) < loose_clocks(layer, kMostPassLines, target);
   return pays ? near : kMostPassLines;

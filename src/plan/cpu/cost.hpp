@@ -16,6 +16,9 @@ Cost cost_of(const LayerPlan& layer, Method method, const Target& target);
 
 Method choose_method(const LayerPlan& layer, const Target& target);
 
+/// The length of the fewest like passes that have at most `lines` inputs.
+int even_pass(int inputs, int lines);
+
 /// The inputs that the loose kernel takes in one pass.
 int choose_pass_lines(const LayerPlan& layer, const Target& target);
 

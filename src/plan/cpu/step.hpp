@@ -35,7 +35,7 @@ struct Part {
   std::vector<EdgeBundle> edges{};
 };
 
-/// One layer. Each output is summed in the order of its inputs, so neither parts, passes nor the
+/// One layer. Each output is summed in one fixed order, so neither parts, passes nor the
 /// rows in a block change a bit.
 struct Step {
   Method method = Method::as_tiled;

@@ -74,7 +74,7 @@ LooseChoice best_loose(const SparseMatrix& loose, const Target& target) {
   LooseChoice best{0, target.choices.loose == LooseKernel::staged
                           ? std::numeric_limits<double>::infinity()
                           : gathered_cost(loose.nonzeros(), target.rows, target).seconds};
-  for (const int quads : {1, 2, 4, 8}) {
+  for (const int quads : kStagedQuads) {
     const std::int64_t groups = ceil_div(loose.rows(), kStagedWarps * quads * kQuad);
     // The distinct inputs of a group, if its edges fall at random.
     const double inputs = real(loose.columns());
@@ -227,16 +227,18 @@ int choose_pitch(std::int64_t rows, const Target& target) {
       static_cast<int>(std::clamp(std::bit_ceil<std::uint64_t>(rows), line, 8 * line)));
 }
 
+double most_slice_bytes(const Target& target) { return kSliceShareOfL2 * target.limits.l2_bytes; }
+
 bool stays_in_l2(std::int64_t width, std::int64_t rows, const Target& target) {
-  return real(rows * width * target.element_bytes()) <= kSliceShareOfL2 * target.limits.l2_bytes;
+  return real(rows * width * target.element_bytes()) <= most_slice_bytes(target);
 }
 
 std::int64_t choose_slice_rows(std::int64_t width, std::int64_t rows, const Target& target) {
   rows = std::max<std::int64_t>(rows, 1);
   const std::int64_t pitch = choose_pitch(rows, target);
-  const auto fitting = static_cast<std::int64_t>(kSliceShareOfL2 * target.limits.l2_bytes /
-                                                 real(width * target.element_bytes())) /
-                       pitch * pitch;
+  const auto fitting =
+      static_cast<std::int64_t>(most_slice_bytes(target) / real(width * target.element_bytes())) /
+      pitch * pitch;
   const std::int64_t most = target.choices.slice_rows.value_or(fitting);
   return most > 0 && most < rows ? round_up(ceil_div(rows, ceil_div(rows, most)), pitch) : rows;
 }

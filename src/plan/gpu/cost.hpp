@@ -49,6 +49,9 @@ int choose_lane_words(std::int64_t rows, const Target& target);
 /// The rows that lie side by side for each slot between streamed layers.
 int choose_pitch(std::int64_t rows, const Target& target);
 
+/// Of one layer's outputs, if they are to stay in L2.
+double most_slice_bytes(const Target& target);
+
 /// Whether a streamed layer's outputs can wait in L2 for the next layer.
 bool stays_in_l2(std::int64_t width, std::int64_t rows, const Target& target);
 

@@ -83,12 +83,15 @@ inline constexpr int kStageLineBytes = 128;
 inline constexpr int kStagedWarps = 16;
 inline constexpr int kQuad = 4;
 inline constexpr int kListPairs = 2;
+inline constexpr int kPairsAhead = 2 * kListPairs;  ///< It loads so far past the last list.
+inline constexpr std::array<int, 4> kStagedQuads{1, 2, 4, 8};  ///< For a warp, as compiled.
 inline constexpr int kZeroLine = -1;
 
 // The resident kernel holds every input of a few rows in shared memory. An input's line is up to
 // eight vectors of four rows, or one float. Each thread sums one piece of one output's edges, and
 // the pieces that a block takes at once are a window. A warp's edges lie in packs of four to a
 // lane, as [window][pack][lane].
+inline constexpr std::array<int, 5> kResidentRows{1, 4, 8, 16, 32};  ///< For a block, as compiled.
 inline constexpr int kPackEdges = 4;
 inline constexpr int kPacksAhead = 2;
 inline constexpr int kBankVectors = 8;  ///< The vectors that shared memory serves at once.

@@ -1,12 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "plan/gpu/step.hpp"
 #include "plan/layer_plan.hpp"
-#include "plan/summary.hpp"
 #include "plan/tiling.hpp"
 
 namespace sparseline::plan::gpu {
@@ -20,8 +19,5 @@ std::vector<Step> schedule(std::span<const LayerPlan> layers, int first_layer,
 
 /// The seconds for a layer of the first step, unless the target's choices cannot be followed.
 std::optional<double> predict(std::span<const LayerPlan> layers, const Target& target);
-
-/// The step's family, parameters and predicted cost at this many live rows.
-StepSummary summarize(const Step& step, std::int64_t rows, const Target& target);
 
 }  // namespace sparseline::plan::gpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/fail.hpp"
 #include "core/matrix_tools.hpp"
 #include "core/numbers.hpp"
 #include "plan/gpu/cost.hpp"
@@ -63,6 +64,9 @@ void write_run(const LayerPlan& layer, std::int32_t first, std::int32_t end, boo
 }
 
 void pack_runs(const LayerPlan& layer, const Target& target, StreamedStep& step, Image& image) {
+  // Tiles that are only partly filled can take four slots for a neuron.
+  if (layer.inputs > std::int64_t{kSlotMask} + 1)
+    fail("a layer's padded inputs are {}, but the GPU's limit is {}", layer.inputs, kSlotMask + 1);
   const int length = choose_run_tiles(layer, target);
   Records records(std::ssize(layer.blocks), target.half);
   std::vector<Run> runs;
@@ -113,7 +117,7 @@ class StagePacker {
         }
       }
     }
-    edges_.resize(edges_.size() + std::size_t{kRecordsAhead} * 2 * kQuad);
+    edges_.resize(edges_.size() + std::size_t{kPairsAhead} * 2 * kQuad);
     return {.groups = static_cast<int>(list_start_.size()),
             .quads = quads_,
             .stage_inputs = stage_inputs_,

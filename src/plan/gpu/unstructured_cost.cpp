@@ -155,7 +155,7 @@ std::optional<ResidentShape> choose_resident_shape(const LayerPlan& layer, const
   const FanIns fan_ins(layer);
   std::optional<ResidentShape> best;
   double best_seconds = INFINITY;
-  for (const int rows : {1, 4, 8, 16, 32}) {
+  for (const int rows : kResidentRows) {
     for (int warps = 4; warps <= most_resident_warps(rows); warps *= 2) {
       if (choices.resident_rows.value_or(rows) != rows ||
           choices.resident_warps.value_or(warps) != warps ||

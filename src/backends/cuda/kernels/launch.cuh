@@ -58,6 +58,14 @@ void with_constant(auto value, Action action) {
   if (!found) device::check(cudaErrorInvalidConfiguration);
 }
 
+/// The same for the constants of an array.
+template <const auto& kValues, class Action>
+void with_one_of(int value, Action action) {
+  [&]<std::size_t... kPlaces>(std::index_sequence<kPlaces...>) {
+    with_constant<kValues[kPlaces]...>(value, action);
+  }(std::make_index_sequence<kValues.size()>{});
+}
+
 /// On Hopper a kernel may start while the one before it ends. It must not touch activations first.
 __device__ inline void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900

@@ -91,7 +91,7 @@ class Reach {
     seen_ = {};
   }
 
-  __device__ void store(std::int32_t* reach, const Window& window) const {
+  __device__ void store(std::int32_t* reach, const BlockWindow& window) const {
 #pragma unroll
     for (int i = 0; i < Math::kRowsPerWord; ++i) {
       const int row = window.first_row + lane_id() * Math::kRowsPerWord + i;
@@ -127,7 +127,7 @@ class Walker {
             shared + a.buffer_words + lane_id() / 4 * C::kLineWords + lane_id() % 4 * 2))) {}
 
   /// The pairs and the panels change roles at every step, so that nothing is copied.
-  __device__ void run(const Window& window) {
+  __device__ void run(const BlockWindow& window) {
     std::array<Pair, 2> pairs{read_pair()};
     std::array<Inputs, 2> panels;
     while (step(pairs[0], pairs[1], panels[0], panels[1]) &&
@@ -260,12 +260,12 @@ __global__ void __launch_bounds__(gpu::kOnChipWarps* gpu::kWarp, 1)
   const unsigned row_block = C::kCluster ? blockIdx.x / a.parts : blockIdx.x % a.row_blocks;
   const auto window_at = [&](int boundary) {
     const gpu::Share share = a.shares[boundary * a.parts + part];
-    return Window{
+    return BlockWindow{
         static_cast<int>(row_block) * C::kPlanes * gpu::kPlaneColumns * Math::kRowsPerWord,
         count_of(a.transfer.live), a.tiles + share.first, share.count};
   };
-  const Window first = window_at(0);
-  const Window last = window_at(a.layers);
+  const BlockWindow first = window_at(0);
+  const BlockWindow last = window_at(a.layers);
   const std::int64_t start = a.starts[part * warp_count() + warp_id()];
   if (first.first_row >= first.count) return;
 

@@ -8,7 +8,7 @@
 namespace sparseline::cuda {
 
 /// The rows and tiles of one block.
-struct Window {
+struct BlockWindow {
   int first_row;
   int count;  ///< Of all live rows.
   const std::int32_t* tiles;
@@ -20,7 +20,7 @@ template <class Math, int kPlanes>
 class Mover {
  public:
   /// Returns whether this thread loaded anything but zeros.
-  __device__ bool load(const Transfer& transfer, const Window& window, Word* lines) const {
+  __device__ bool load(const Transfer& transfer, const BlockWindow& window, Word* lines) const {
     const auto starts = row_starts(transfer, window);
     Word any = 0;
     for (int first = warp_id(); first < window.tile_count; first += kAtOnce * warp_count()) {
@@ -44,7 +44,7 @@ class Mover {
   }
 
   /// With no `lines`, stores zeros.
-  __device__ void store(const Lines& out, const Window& window, const Word* lines) const {
+  __device__ void store(const Lines& out, const BlockWindow& window, const Word* lines) const {
     for (int first = warp_id(); first < window.tile_count; first += kAtOnce * warp_count()) {
       const auto tiles = tiles_from(window, first);
 #pragma unroll
@@ -74,15 +74,15 @@ class Mover {
   static constexpr int kRows = kPlanes * Math::kRowsPerWord;
   static constexpr int kAtOnce = 5;  ///< Tiles in flight hide the latency of memory.
 
-  [[nodiscard]] __device__ int row(const Window& window, int i) const {
+  [[nodiscard]] __device__ int row(const BlockWindow& window, int i) const {
     return window.first_row +
            (i / Math::kRowsPerWord * gpu::kPlaneColumns + column_) * Math::kRowsPerWord +
            i % Math::kRowsPerWord;
   }
 
   /// The last block repeats the last row, and does not store the copies.
-  [[nodiscard]] __device__ std::array<const Piece*, kRows> row_starts(const Transfer& transfer,
-                                                                      const Window& window) const {
+  [[nodiscard]] __device__ std::array<const Piece*, kRows> row_starts(
+      const Transfer& transfer, const BlockWindow& window) const {
     std::array<const Piece*, kRows> starts;
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
@@ -92,7 +92,7 @@ class Mover {
     return starts;
   }
 
-  __device__ static std::array<int, kAtOnce> tiles_from(const Window& window, int first) {
+  __device__ static std::array<int, kAtOnce> tiles_from(const BlockWindow& window, int first) {
     std::array<int, kAtOnce> tiles;
 #pragma unroll
     for (int k = 0; k < kAtOnce; ++k) {
@@ -143,7 +143,7 @@ class Mover {
 
 /// For a block that holds every slot.
 template <class Math, int kPlanes>
-__device__ void load_sparse(const SparseRows& input, const Window& window, Word* lines) {
+__device__ void load_sparse(const SparseRows& input, const BlockWindow& window, Word* lines) {
   constexpr int kAtOnce = 12;
   constexpr int kLanes = 16;  // To a row.
   const auto thread = static_cast<int>(threadIdx.x);

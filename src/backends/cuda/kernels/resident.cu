@@ -293,7 +293,7 @@ void run_resident(const Context& context, const gpu::Step& whole, const std::byt
                       gpu::resident_bytes(whole.widths[0], chosen.rows, step.shape.warps)),
                   .overlaps = true};
   with_precision(context, [&]<class Math>(Math) {
-    with_constant<1, 4, 8, 16, 32>(
+    with_one_of<gpu::kResidentRows>(
         chosen.rows, [&](auto kRows) { launch(context, grid, resident<Math, kRows>, arguments); });
   });
 }

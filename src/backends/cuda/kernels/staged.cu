@@ -48,7 +48,7 @@ class EdgeStream {
   }
 
  private:
-  static constexpr int kBatch = 2 * gpu::kListPairs;
+  static constexpr int kBatch = gpu::kPairsAhead;
 
   __device__ void request() {
 #pragma unroll
@@ -142,7 +142,7 @@ void run_staged(const Context& context, const LayerCall& call, const Transfer& t
   const Grid grid{lines * stages.groups, kStagedThreads,
                   2 * (stages.stage_inputs + 1) * gpu::kStageLineBytes};
   with_precision(context, [&]<class Math>(Math) {
-    with_constant<1, 2, 4, 8>(
+    with_one_of<gpu::kStagedQuads>(
         stages.quads, [&](auto kQuads) { launch(context, grid, staged<Math, kQuads>, arguments); });
   });
 }

@@ -1,0 +1,26 @@
+// Stands in for the libraries that this build lacks.
+
+#include "bench/baseline.hpp"
+#include "bench/layers/arena.hpp"
+#include "core/fail.hpp"
+
+namespace sparseline::bench {
+
+#ifndef SPARSELINE_HAS_GRAPHBLAS
+Inference prepare_graphblas(const Network& /*network*/, const SparseMatrix& /*input*/) {
+  fail<SystemError>("this Sparseline was built without GraphBLAS.h");
+}
+
+std::vector<Way> graphblas_ways(const LayerProblem& /*problem*/) {
+  fail<SystemError>("this Sparseline was built without GraphBLAS.h");
+}
+#endif
+
+#ifndef SPARSELINE_HAS_CUDA
+std::unique_ptr<Arena> make_gpu_arena(const SparseMatrix& /*weights*/,
+                                      std::span<const float> /*input*/) {
+  fail<SystemError>("this Sparseline was built without the CUDA toolkit");
+}
+#endif
+
+}  // namespace sparseline::bench
