@@ -88,6 +88,49 @@ TEST(Offload, SearchLandsNearTheWholeSweepAfterFewSizes) {
   }
 }
 
+TEST(Offload, SearchForgivesALossByItsRealNeighbour) {
+  // The CPU's peak at 96 beats the GPU at every rung below, but not at 95.
+  const lab::Shape& shape = lab::all_shapes().front();
+  const lab::Search search{shape, 1, 500, Rule::program};
+  lab::Race race;
+  while (const auto d = search.next(race)) {
+    race.heats[shape.at(*d)] =
+        heat_of(*d == 96 ? 100 : 70.5, *d == 95 ? 101 : static_cast<double>(*d));
+  }
+  EXPECT_EQ(threshold_in(race, Rule::program), 71);
+}
+
+/// Does the work, but reports the times that it is given.
+class ScriptedSide final : public lab::Side {
+ public:
+  explicit ScriptedSide(std::vector<double> seconds) : seconds_(std::move(seconds)) {}
+
+  [[nodiscard]] std::string name() const override { return "scripted"; }
+  void require(const lab::Problem& /*problem*/, Mode /*mode*/) const override {}
+
+  measure::Timing time(const lab::Problem& problem, Mode mode, const lab::Operands& host,
+                       const measure::Budget& budget) override {
+    real_->time(problem, mode, host, budget);
+    return {seconds_.at(calls_++)};
+  }
+
+ private:
+  std::vector<double> seconds_;
+  std::size_t calls_ = 0;
+  std::unique_ptr<lab::Side> real_ = lab::make_cpu_side();
+};
+
+TEST(Offload, OnlyACloseRaceIsRunAgain) {
+  const auto gpu_seconds = [](std::vector<double> script) {
+    ScriptedSide cpu(std::vector(script.size(), 10.0));
+    ScriptedSide gpu(std::move(script));
+    lab::Track track({}, {Mode::cpu, Mode::once}, &cpu, &gpu);
+    return track.decide(track.problem_at(lab::Routine::spmm, {16, 16, 16})).at(Mode::once);
+  };
+  EXPECT_EQ(gpu_seconds({20}), 20);
+  EXPECT_EQ(gpu_seconds({11, 7, 30, 9, 8, 12}), 9);
+}
+
 /// Stands for a GPU that gets one value wrong in one mode.
 class FlawedSide final : public lab::Side {
  public:

@@ -12,12 +12,13 @@
 namespace sparseline {
 namespace {
 
-constexpr std::array<std::pair<const char*, double TripCosts::*>, 5> kCostFields{{
+constexpr std::array<std::pair<const char*, double TripCosts::*>, 6> kCostFields{{
     {"start_seconds", &TripCosts::start_seconds},
     {"trip_seconds", &TripCosts::trip_seconds},
     {"bytes_per_second", &TripCosts::bytes_per_second},
     {"gpu_products_per_second", &TripCosts::gpu_products_per_second},
     {"cpu_products_per_second", &TripCosts::cpu_products_per_second},
+    {"cpu_tile_gain", &TripCosts::cpu_tile_gain},
 }};
 
 }  // namespace

@@ -13,6 +13,7 @@ struct TripCosts {
   double bytes_per_second = 10e9;  ///< To and from pageable memory.
   double gpu_products_per_second = 5e12;
   double cpu_products_per_second;
+  double cpu_tile_gain = 1.8;  ///< How much faster a layer goes that falls into tiles.
   bool measured = false;
 };
 

@@ -6,12 +6,15 @@
 #include "core/parallel.hpp"
 #include "core/warning.hpp"
 #include "engine/runner.hpp"
+#include "generate/inputs.hpp"
 #include "io/cache.hpp"
 #include "lab/experiments/workbench.hpp"
 #include "lab/offload/track.hpp"
 
 namespace sparseline::lab {
 namespace {
+
+constexpr measure::Budget kBudget{.least_seconds = 0.02, .most_seconds = 0.1};
 
 /// From the host's pageable memory and back.
 double seconds_of_call(const Problem& problem, Device device) {
@@ -20,10 +23,19 @@ double seconds_of_call(const Problem& problem, Device device) {
   const Operands host = matrices.fresh();
   Runner runner(Network({Layer{problem.sparse}}), {.device = device, .rows = problem.size.n});
   const DenseCall call{static_cast<float*>(host.b), static_cast<float*>(host.c), problem.size.n};
-  const measure::Budget budget{.least_seconds = 0.02, .most_seconds = 0.1};
-  const double seconds = measure::time_calls([&] { runner.run_dense(call); }, budget).median;
+  const double seconds = measure::time_calls([&] { runner.run_dense(call); }, kBudget).median;
   if (!matrices.is_right()) fail<WrongResult>("a sparse layer gave a wrong result");
   return seconds;
+}
+
+double tiled_products_per_second() {
+  constexpr generate::RadixNet kNet{4096, 16, 0, generate::Form::unsaturated};
+  constexpr std::int64_t kRows = 2048;
+  const Network network = generate::radix_net(kNet);
+  Runner runner(network, {.device = Device::cpu, .rows = kRows});
+  runner.upload(generate::seeded_input(kNet.neurons, kRows, kNet.form, 0));
+  return static_cast<double>(network.edges() * kRows) /
+         measure::time_calls([&] { runner.infer(); }, kBudget).median;
 }
 
 }  // namespace
@@ -41,11 +53,13 @@ TripCosts measure_trip_costs(double start_seconds) {
   const double moving = seconds_of_call(large, Device::cuda) - kernel - trip;
   if (kernel <= 0 || moving <= 0) fail<SystemError>("the GPU's times are too unsteady");
   const auto products = static_cast<double>(large.sparse.nonzeros() * kSide);
+  const double cpu_rate = products / seconds_of_call(large, Device::cpu);
   return {start_seconds,
           trip,
           static_cast<double>(large.bytes()[1] + large.bytes()[2]) / moving,
           products / kernel,
-          products / seconds_of_call(large, Device::cpu),
+          cpu_rate,
+          tiled_products_per_second() / cpu_rate,
           true};
 }
 

@@ -39,6 +39,7 @@ void add_doubts(const Search& search, const Race& race, Mode mode,
   if (won == search.first_step) return;
   const std::int64_t lost = step_of(std::prev(race.heats.find(*found.size))->first);
   if (won - lost > won / kResolution) steps.push_back((won + lost) / 2);
+  if (search.rule != Rule::strict) steps.push_back(lost - 1);  // It may get that loss forgiven.
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "lab/offload/track.hpp"
 
+#include <algorithm>
+
 #include "core/fail.hpp"
 #include "core/matrix_tools.hpp"
 #include "generate/networks.hpp"
@@ -9,6 +11,19 @@
 #include "lab/offload/search.hpp"
 
 namespace sparseline::lab {
+namespace {
+
+/// Whether a machine's drift could change a winner.
+bool is_close(const std::map<Mode, double>& seconds) {
+  constexpr double kDrift = 1.3;
+  const auto cpu = seconds.find(Mode::cpu);
+  return cpu != seconds.end() && std::ranges::any_of(seconds, [&](const auto& other) {
+           const auto [least, most] = std::minmax(cpu->second, other.second);
+           return other.first != Mode::cpu && most < kDrift * least;
+         });
+}
+
+}  // namespace
 
 std::filesystem::path race_file(Routine routine, const Shape& shape,
                                 const std::filesystem::path& folder) {
@@ -47,6 +62,19 @@ std::map<Mode, double> Track::time(const Problem& problem) {
   return seconds;
 }
 
+std::map<Mode, double> Track::decide(const Problem& problem) {
+  constexpr int kCloseRounds = 5;
+  std::map<Mode, double> seconds = time(problem);
+  if (!is_close(seconds)) return seconds;
+  // The first round is left out, because it was picked for its figures.
+  std::map<Mode, std::vector<double>> rounds;
+  for (int round = 0; round < kCloseRounds; ++round) {
+    for (const auto& [mode, sample] : time(problem)) rounds[mode].push_back(sample);
+  }
+  for (const auto& [mode, samples] : rounds) seconds[mode] = measure::summarize(samples).median;
+  return seconds;
+}
+
 Race Track::run(Routine routine, const Shape& shape, const std::filesystem::path& folder) {
   Race race{std::string(name_of(routine)), std::string(shape.name), settings_.iterations};
   if (routine == Routine::spmm) race.sparsity = settings_.sparsity;
@@ -64,7 +92,7 @@ Race Track::run(Routine routine, const Shape& shape, const std::filesystem::path
   while (const auto d = next()) {
     const Problem problem = problem_at(routine, shape.at(*d));
     Heat& heat = race.heats[problem.size] = {problem.kib()};
-    for (const auto& [mode, seconds] : time(problem)) {
+    for (const auto& [mode, seconds] : decide(problem)) {
       heat.rate(mode) = problem.flops() * static_cast<double>(problem.iterations) / seconds / 1e9;
       lines[problem.size] += blob_row(race, problem.size, mode, seconds);
     }

@@ -33,6 +33,9 @@ class Track {
   /// The seconds of all iterations in each of the modes. Throws WrongResult if any one is wrong.
   std::map<Mode, double> time(const Problem& problem);
 
+  /// The same, but in a close race the modes take several turns each.
+  std::map<Mode, double> decide(const Problem& problem);
+
   /// Writes GPU-BLOB's CSV file into the folder, a size at a time.
   Race run(Routine routine, const Shape& shape, const std::filesystem::path& folder);
 
