@@ -60,6 +60,7 @@ TEST(OffloadProfile, AStoredFileOfVersion1Opens) {
   EXPECT_TRUE(costs.measured);
   EXPECT_EQ(costs.trip_seconds, 2e-5);
   EXPECT_EQ(costs.cpu_products_per_second, 3e10);
+  EXPECT_EQ(costs.cpu_tile_gain, 2.5);
 }
 
 TEST_F(Tunings, GiveEachLayerItsOwnKernel) {
@@ -154,6 +155,22 @@ TEST(Forecasts, CountTheStartAndTheTransfers) {
   EXPECT_FALSE(gpu_wins(1000, late, std::nullopt));
   EXPECT_FALSE(gpu_wins(1000, typical, 1e6));
   EXPECT_TRUE(gpu_wins(1e6, typical, 1e9));
+}
+
+TEST(Forecasts, LeadToATrialOnlyIfCloseAndShort) {
+  EXPECT_TRUE((Forecast{1e-3, 2e-3}.is_worth_a_trial()));
+  EXPECT_TRUE((Forecast{2e-3, 1e-3}.is_worth_a_trial()));
+  EXPECT_FALSE((Forecast{1e-3, 9e-3}.is_worth_a_trial()));
+  EXPECT_FALSE((Forecast{1, 2}.is_worth_a_trial()));
+}
+
+TEST(Placement, TriesBothDevicesInACloseCaseIfThereIsAGpu) {
+  const Network network = generate::random_network(128, 20, 0.5, 0);
+  const EngineOptions options{.threads = 1, .rows = 2};
+  const std::array rows{2.0};
+  ASSERT_TRUE(forecast(network, rows, 1, load_trip_costs(1), std::nullopt).is_worth_a_trial());
+  const bool tried = Engine(network, options).device_reason().starts_with("a trial call took");
+  EXPECT_EQ(tried, !why_no_cuda());
 }
 
 }  // namespace

@@ -51,11 +51,11 @@ Outline outline_without_gpu(const Network& network, const InspectOptions& option
 }
 
 Outline outline_plan(const Network& network, const InspectOptions& options) {
-  const Device device = place_engine(network, options.engine).device;
-  if (device == Device::reference) fail("the reference has no plan");
-  if (device == Device::cuda && why_no_cuda()) return outline_without_gpu(network, options);
-  const Runner runner(network, options.engine, options.choices,
-                      std::array{Calls::sparse, Calls::dense});
+  EngineOptions engine = options.engine;
+  engine.device = place_engine(network, engine).device;
+  if (engine.device == Device::reference) fail("the reference has no plan");
+  if (engine.device == Device::cuda && why_no_cuda()) return outline_without_gpu(network, options);
+  const Runner runner(network, engine, options.choices, std::array{Calls::sparse, Calls::dense});
   return {runner.device_name(), runner.backend().steps(options.engine.rows), runner.is_tuned()};
 }
 

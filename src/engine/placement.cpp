@@ -10,21 +10,26 @@
 #include "core/parallel.hpp"
 #include "core/units.hpp"
 #include "engine/runner.hpp"
+#include "generate/random.hpp"
+#include "measure/timer.hpp"
 #include "plan/structure.hpp"
+#include "sparseline/error.hpp"
 
 namespace sparseline {
 namespace {
 
 // The profile's rates are those of a layer with no structure. These relate other work to it.
-constexpr double kCpuTileGain = 1.8;
 constexpr double kGpuTileGain = 2.6;
 constexpr double kDenseGain = 3;
 constexpr double kLoneRowCost = 9;  // A row outside a block, in rows.
+constexpr double kLoneDenseRowCost = 3;
 constexpr double kBlockRows = 16;
 constexpr double kCpuLayerSeconds = 0.2e-6;
 constexpr double kBarrierSeconds = 5e-6;
-constexpr double kGpuLayerSeconds = 2.2e-6;
+constexpr double kGpuLayerSeconds = 3.7e-6;
 constexpr double kSentEdgeBytes = 8;
+constexpr double kStopShare = 0.4;          // Of the GPU's start, for a process to let go of it.
+constexpr double kPackEdgeSeconds = 25e-9;  // On one thread, beyond planning for the CPU.
 
 /// Whole runs on a few rows through the first layers, because the rows may die there.
 std::vector<double> sample_live_rows(const Network& network, const SparseMatrix& input) {
@@ -65,7 +70,43 @@ Placement decide(const Forecast& times, const TripCosts& costs, std::string_view
                   costs.measured ? "this machine's profile" : "typical rates (see `lab offload`)")};
 }
 
+/// On random rows from the host.
+double time_dense_call(const Network& network, const EngineOptions& options) {
+  Runner runner(network, options);
+  std::vector<float> input(options.rows * network.inputs());
+  std::vector<float> output(options.rows * network.outputs());
+  generate::Random random(0, generate::Purpose::inputs, 0);
+  std::ranges::generate(input, [&] { return random.between(0, 1); });
+  const DenseCall call{input.data(), output.data(), options.rows};
+  const measure::Budget budget{.least_seconds = 0.02, .most_seconds = 0.1};
+  return measure::time_calls([&] { runner.run_dense(call); }, budget).median;
+}
+
+/// The GPU may be too full to take part.
+Placement by_trial(const Network& network, EngineOptions options) {
+  const auto seconds_on = [&](Device device) {
+    options.device = device;
+    return time_dense_call(network, options);
+  };
+  const double cpu = seconds_on(Device::cpu);
+  try {
+    const double gpu = seconds_on(Device::cuda);
+    return {gpu < cpu ? Device::cuda : Device::cpu,
+            fmt::format("a trial call took {} on the CPU and {} on the GPU", with_unit(cpu, "s"),
+                        with_unit(gpu, "s"))};
+  } catch (const SystemError& error) {
+    return {Device::cpu, error.what()};
+  }
+}
+
 }  // namespace
+
+bool Forecast::is_worth_a_trial() const {
+  constexpr double kError = 2.5;
+  constexpr double kMostSeconds = 0.1;
+  const auto [least, most] = std::minmax(cpu_seconds, gpu_seconds);
+  return most < std::min(kError * least, kMostSeconds);
+}
 
 Forecast forecast(const Network& network, std::span<const double> live, int threads,
                   const TripCosts& costs, std::optional<double> input_bytes) {
@@ -77,10 +118,13 @@ Forecast forecast(const Network& network, std::span<const double> live, int thre
     const double rows = live[std::min(i, live.size() - 1)];
     const auto edges = static_cast<double>(weights.nonzeros());
     const double dense = static_cast<double>(weights.rows() * weights.columns()) / kDenseGain;
-    const double cpu_rows =
-        std::min(kLoneRowCost * rows, kBlockRows * std::ceil(rows / kBlockRows));
-    const double shared = cpu_rows * std::min(dense, edges / (tiled ? kCpuTileGain : 1)) /
-                          costs.cpu_products_per_second;
+    const auto cpu_rows = [&](double lone_cost) {
+      return std::min(lone_cost * rows, kBlockRows * std::ceil(rows / kBlockRows));
+    };
+    const double shared =
+        std::min(cpu_rows(kLoneDenseRowCost) * dense,
+                 cpu_rows(kLoneRowCost) * edges / (tiled ? costs.cpu_tile_gain : 1)) /
+        costs.cpu_products_per_second;
     const double blocks = std::clamp(std::ceil(rows / kBlockRows), 1.0, 1.0 * threads);
     times.cpu_seconds +=
         kCpuLayerSeconds + std::min(shared * threads / blocks, shared + kBarrierSeconds);
@@ -90,9 +134,10 @@ Forecast forecast(const Network& network, std::span<const double> live, int thre
                                costs.gpu_products_per_second;
   }
   if (input_bytes) {
-    times.gpu_seconds += costs.start_seconds +
-                         (*input_bytes + kSentEdgeBytes * static_cast<double>(network.edges())) /
-                             costs.bytes_per_second;
+    const auto edges = static_cast<double>(network.edges());
+    times.gpu_seconds += (1 + kStopShare) * costs.start_seconds +
+                         kPackEdgeSeconds * edges / threads +
+                         (*input_bytes + kSentEdgeBytes * edges) / costs.bytes_per_second;
   } else {
     times.gpu_seconds +=
         live.front() * static_cast<double>(sizeof(float) * (network.inputs() + network.outputs())) /
@@ -106,8 +151,9 @@ Placement place_engine(const Network& network, const EngineOptions& options) {
   const ThreadLimit limit(options.threads);
   const TripCosts costs = load_trip_costs(thread_count());
   const std::array live{static_cast<double>(options.rows)};
-  return decide(forecast(network, live, thread_count(), costs, std::nullopt), costs,
-                "the transfers");
+  const Forecast times = forecast(network, live, thread_count(), costs, std::nullopt);
+  if (times.is_worth_a_trial() && has_cuda_driver()) return by_trial(network, options);
+  return decide(times, costs, "the transfers");
 }
 
 Placement place_run(const Network& network, const EngineOptions& options,

@@ -25,6 +25,9 @@ Placement place_run(const Network& network, const EngineOptions& options,
 struct Forecast {
   double cpu_seconds;
   double gpu_seconds;
+
+  /// Whether the two are too close to trust, and short enough to time.
+  [[nodiscard]] bool is_worth_a_trial() const;
 };
 
 /// `live` has the rows that enter the first layers, and its last stands for all later ones. With
