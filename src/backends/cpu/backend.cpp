@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "backends/cpu/arena.hpp"
 #include "backends/cpu/batch.hpp"
 #include "backends/cpu/step_feed.hpp"
 #include "core/parallel.hpp"
@@ -57,7 +58,8 @@ class CpuBackend final : public Backend {
                  std::min(blocks, cpu::kMostChunkBlocks) * model_.blas_slots);
     const double window_edges =
         model_.is_resident() ? 0 : std::max(model_.window_edges, most_edges_);
-    return weight_bytes_ + kPlanningBytesPerEdge * window_edges + 4 * static_cast<double>(floats) +
+    return weight_bytes_ + kPlanningBytesPerEdge * window_edges +
+           static_cast<double>(cpu::Arena::most_resident_bytes(floats)) +
            static_cast<double>(rows) * (16 + cargo.parked);
   }
 

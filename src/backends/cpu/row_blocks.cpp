@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <new>
 #include <utility>
 
 #include "core/parallel.hpp"
@@ -39,11 +38,9 @@ BlockPool::BlockPool(std::int64_t floats, int threads)
 BlockPool::Shelf& BlockPool::own_shelf() { return shelves_[thread_number() % shelves_.size()]; }
 
 void BlockPool::add_block() {
-  auto block = hwy::AllocateAligned<float>(floats_);
-  if (!block) throw std::bad_alloc();
-  all_.push_back(std::move(block));
+  all_.push_back(arena_.allocate(floats_));
   free_.reserve(all_.capacity());
-  free_.push_back(all_.back().get());
+  free_.push_back(all_.back());
 }
 
 void BlockPool::take(std::span<float*> blocks) {
@@ -74,8 +71,7 @@ void BlockPool::reset() {
   for (const Shelf& shelf : shelves_) shelved += shelf.count;
   if (free_.size() + shelved == all_.size()) return;
   for (Shelf& shelf : shelves_) shelf.count = 0;
-  free_.clear();
-  for (const auto& block : all_) free_.push_back(block.get());
+  free_.assign(all_.begin(), all_.end());
 }
 
 void BlockPool::reserve(std::size_t count) {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <hwy/aligned_allocator.h>
-
 #include <array>
 #include <cstdint>
 #include <mutex>
 #include <span>
 #include <vector>
+
+#include "backends/cpu/arena.hpp"
 
 namespace sparseline::cpu {
 
@@ -40,7 +40,8 @@ class BlockPool {
   std::size_t shelf_room_;
   std::vector<Shelf> shelves_;
   std::mutex mutex_;
-  std::vector<hwy::AlignedFreeUniquePtr<float[]>> all_;
+  Arena arena_;
+  std::vector<float*> all_;
   std::vector<float*> free_;
 };
 
