@@ -1,17 +1,25 @@
 #include "sparseline/engine.hpp"
 
 #include "core/fail.hpp"
+#include "engine/placement.hpp"
 #include "engine/runner.hpp"
 
 namespace sparseline {
 
 struct Engine::State : Runner {
   using Runner::Runner;
+  std::string device_reason;
 };
 
-Engine::Engine(const Network& network, const EngineOptions& options)
-    : state_(std::make_unique<State>(network, options, plan::Choices{},
-                                     std::array{Calls::dense, Calls::sparse})) {
+Engine::Engine(const Network& network, const EngineOptions& options) {
+  if (options.threads < 0 || options.rows < 0 || options.memory < 0)
+    fail("threads, rows and memory cannot be negative");
+  const Placement placement = place_engine(network, options);
+  EngineOptions placed = options;
+  placed.device = placement.device;
+  state_ = std::make_unique<State>(network, placed, plan::Choices{},
+                                   std::array{Calls::dense, Calls::sparse});
+  state_->device_reason = placement.reason;
   state_->keep_values();
 }
 
@@ -44,7 +52,7 @@ void Engine::enqueue(const float* input, float* output, std::int64_t rows, void*
 
 Device Engine::device() const { return state_->options().device; }
 
-std::string Engine::device_reason() const { return state_->device_reason(); }
+std::string Engine::device_reason() const { return state_->device_reason; }
 
 std::string Engine::device_name() const { return state_->device_name(); }
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <stdexcept>
 
 #include "core/fail.hpp"
 #include "core/matrix_tools.hpp"
 #include "core/meaning.hpp"
 #include "core/parallel.hpp"
-#include "engine/placement.hpp"
 #include "measure/timer.hpp"
 #include "plan/planner.hpp"
 
@@ -19,6 +19,7 @@ constexpr int kLeastDroppingLayers = 24;
 
 std::unique_ptr<Backend> make_backend(const EngineOptions& options, const plan::Choices& choices,
                                       const Team& team) {
+  if (options.device == Device::automatic) throw std::logic_error("a runner needs a device");
   if (options.device == Device::cuda) return make_cuda_backend(options, choices, team.devices);
   if (options.precision == Precision::fp16) fail("fp16 runs only on the device cuda");
   return options.device == Device::cpu ? make_cpu_backend(options, choices)
@@ -44,13 +45,8 @@ Runner::Runner(const Network& network, const EngineOptions& options, const plan:
       inputs_(network.inputs()),
       outputs_(network.outputs()),
       ending_(network.ending()) {
-  if (options.threads < 0 || options.rows < 0 || options.memory < 0)
-    fail("threads, rows and memory cannot be negative");
   const ThreadLimit limit(options.threads);
   options_.threads = thread_count();
-  Placement placement = place_engine(network, options);
-  options_.device = placement.device;
-  device_reason_ = std::move(placement.reason);
   weight_seconds_ = measure::seconds([&] {
     // The device's name finds the tuned choices, and only they make the back end that is loaded.
     const auto empty = make_backend(options_, choices, team_);

@@ -20,7 +20,7 @@ struct Team {
   Peers* peers = nullptr;  ///< With them, the options' rows are those of the whole input.
 };
 
-/// The engine with its stages apart, so that each can be timed.
+/// The engine with its stages apart, so that each can be timed. Its device is chosen beforehand.
 class Runner {
  public:
   /// Plans the network and uploads it. The tuning cache is searched for the kinds of call given.
@@ -63,7 +63,6 @@ class Runner {
   [[nodiscard]] std::int64_t outputs() const { return outputs_; }
   [[nodiscard]] const Backend& backend() const { return *backend_; }
   [[nodiscard]] const std::string& device_name() const { return device_name_; }
-  [[nodiscard]] const std::string& device_reason() const { return device_reason_; }
   [[nodiscard]] bool is_tuned() const { return tuned_; }
   [[nodiscard]] const std::vector<Leg>& legs() const { return workers_.front().legs(); }
   [[nodiscard]] std::int64_t merged_rows() const { return tally_.merged_rows; }
@@ -90,7 +89,6 @@ class Runner {
   std::vector<Worker> workers_;
   std::unique_ptr<Relay> relay_;
   std::string device_name_;
-  std::string device_reason_;
   bool tuned_ = false;
   double plan_seconds_ = 0;
   double weight_seconds_ = 0;
