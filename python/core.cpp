@@ -53,6 +53,21 @@ void warn_in_python(const std::string& message) {
     throw nb::python_error();
 }
 
+/// A message may quote bytes that are not UTF-8, which nanobind's own translator cannot decode.
+template <class Kind>
+void bind_error(nb::module_& module, const char* name, nb::handle base) {
+  const nb::exception<Kind> type(module, name, base);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* raised) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Kind& error) {
+          PyErr_Format(static_cast<PyObject*>(raised), "%s", error.what());
+        }
+      },
+      type.ptr());
+}
+
 /// While it lives, other Python threads run, and Ctrl-C ends the library's work.
 struct Unattended {
   nb::gil_scoped_release released;
@@ -195,8 +210,8 @@ void bind_engine(nb::module_& module) {
 
 // NOLINTNEXTLINE(misc-use-anonymous-namespace): the macro declares static functions.
 NB_MODULE(_core, module) {
-  const nb::exception<InputError> input_error(module, "InputError", PyExc_ValueError);
-  const nb::exception<SystemError> device_error(module, "DeviceError", PyExc_RuntimeError);
+  bind_error<InputError>(module, "InputError", PyExc_ValueError);
+  bind_error<SystemError>(module, "DeviceError", PyExc_RuntimeError);
   main_thread = nb::cast<std::uint64_t>(
       nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   bind_enums(module);

@@ -99,6 +99,14 @@ def test_errors_are_ordinary(tmp_path, no_gpu_because):
             Engine(two_layers(), device="cuda")
 
 
+@pytest.mark.parametrize("name", [b"model.json", b"mod\xe8le.json"])
+def test_bytes_that_are_not_utf8_do_not_hide_an_error(tmp_path, name):
+    path = tmp_path / os.fsdecode(name)
+    path.write_bytes(b'{"layers": "\xde"}')
+    with pytest.raises(InputError, match="ill-formed UTF-8"):
+        Network.load(path)
+
+
 def test_threads_share_an_engine_or_have_their_own(device):
     shared = Engine(two_layers(), device=device)
 
