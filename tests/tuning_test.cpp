@@ -3,7 +3,6 @@
 #include "engine/tuning.hpp"
 
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "engine/placement.hpp"
@@ -24,9 +23,7 @@ using ::testing::Not;
 /// The cache says that the second of three layers is best run as a dense matrix.
 class Tunings : public ::testing::Test {
  protected:
-  Tunings() {
-    file.save(nlohmann::json::parse(R"({"in_use": [[1, ""], [1, "method=full_tiles"], [1, ""]]})"));
-  }
+  Tunings() { file.save({.in_use = {{"", "method=full_tiles", ""}}}); }
   ~Tunings() override { std::filesystem::remove(file.path()); }
 
   static Runner runner_for(const Network& other, const EngineOptions& asked,
@@ -91,6 +88,19 @@ TEST_F(Tunings, AreIgnoredIfDamaged) {
   replace_in_file("full_tiles", "as_tiled");
   EXPECT_FALSE(runner_for(network, options).is_tuned());
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("is damaged")));
+}
+
+TEST_F(Tunings, AreIgnoredIfWholeButUnfit) {
+  for (const Tuning& unfit :
+       {Tuning{.in_use = {{"", "method=renamed", ""}}},
+        Tuning{.groups = {{"2", {"renamed=1", {}}}}}, Tuning{.in_use = {{"", "", "", ""}}},
+        Tuning{.in_use = std::vector<std::string>(2)}}) {
+    file.save(unfit);
+    EXPECT_FALSE(runner_for(network, options).is_tuned());
+  }
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("method=renamed is no setting"),
+                                    HasSubstr("renamed=1 is no setting"), HasSubstr("more layers"),
+                                    HasSubstr("fewer layers")));
 }
 
 TEST_F(Tunings, AreIgnoredByTheLibraryIfStale) {

@@ -1,7 +1,6 @@
 #include "tune/tuner.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "core/fail.hpp"
@@ -50,7 +49,7 @@ class Tuner {
       if (!holder) holder.emplace(course, choices()).wait_for_rivals();
       const std::string candidate = *next_candidate(*search);
       const auto duelled = challenge(course, *search, candidate, *holder);
-      file_.save(content());
+      save();
       if (duelled && logged_holder_.insert(search).second) {
         report({*search, duelled->holder_settings, duelled->holder_seconds, share_done()});
       }
@@ -83,13 +82,8 @@ class Tuner {
               : "the cost model's plan stays: the winners gain nothing on the whole network";
       if (!right) outcome.verdict = "the cost model's plan stays: the winners change the answer";
     }
-    in_use_ = nlohmann::json::array();
-    for (const std::string& own :
-         outcome.in_use ? settings_by_layer() : std::vector<std::string>()) {
-      if (in_use_.empty() || in_use_.back()[1] != own) in_use_.push_back({0, own});
-      in_use_.back()[0] = in_use_.back()[0].get<int>() + 1;
-    }
-    file_.save(content());
+    in_use_ = outcome.in_use ? settings_by_layer() : std::vector<std::string>();
+    save();
     return outcome;
   }
 
@@ -191,23 +185,22 @@ class Tuner {
     return choices_by_layer(settings_by_layer(), settings_.portable);
   }
 
-  [[nodiscard]] nlohmann::json content() const {
-    nlohmann::json all{{"groups", nlohmann::json::object()}};
+  void save() const {
+    Tuning tuning{.in_use = in_use_};
     for (const Progression& one : searches_)
-      all["groups"][one.group.name()] = {{"best", one.best}, {"tried", one.tried}};
-    if (!in_use_.is_null()) all["in_use"] = in_use_;
-    return all;
+      tuning.groups[one.group.name()] = {one.best, one.tried};
+    file_.save(tuning);
   }
 
   /// What is in use stays so until this search has been concluded.
   void restore() {
-    nlohmann::json earlier = file_.load();
-    in_use_ = earlier["in_use"];
+    Tuning earlier = file_.load();
+    in_use_ = earlier.in_use;
+    if (settings_.fresh) return;
     for (Progression& one : searches_) {
-      const nlohmann::json& own = earlier["groups"][one.group.name()];
-      if (settings_.fresh || own.is_null()) continue;
-      one.best = own["best"];
-      one.tried = own["tried"];
+      const Tuning::Trials& own = earlier.groups[one.group.name()];
+      one.best = own.best;
+      one.tried = own.tried;
     }
   }
 
@@ -223,7 +216,7 @@ class Tuner {
   double reserved_ = 0;
   std::vector<Progression> searches_;
   std::set<const Progression*> logged_holder_;
-  nlohmann::json in_use_;
+  std::optional<std::vector<std::string>> in_use_;
 };
 
 }  // namespace

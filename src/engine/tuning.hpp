@@ -3,7 +3,7 @@
 // The tuning cache: a file for each device, structure, row count, precision and kind of call.
 
 #include <filesystem>
-#include <nlohmann/json_fwd.hpp>
+#include <map>
 #include <optional>
 
 #include "plan/choices.hpp"
@@ -14,6 +14,19 @@ namespace sparseline {
 /// The kinds of call spend their time differently, and so are tuned apart.
 enum class Calls : std::uint8_t { sparse, dense };
 
+/// What `tune` has found. Settings are choices as text, and empty ones leave it to the cost model.
+struct Tuning {
+  struct Trials {
+    std::string best;
+    /// By settings: the whole network's seconds, or 0 if it failed.
+    std::map<std::string, double> tried;
+  };
+
+  std::map<std::string, Trials> groups{};
+  /// Once a search has been concluded: the settings of each layer, or none if they gain nothing.
+  std::optional<std::vector<std::string>> in_use{};
+};
+
 class TuningFile {
  public:
   /// Throws SystemError if the user has no cache folder.
@@ -22,14 +35,14 @@ class TuningFile {
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
-  /// An empty object if there is none. One that is damaged or stale also gives a warning.
-  [[nodiscard]] nlohmann::json load() const;
+  /// Empty if there is no file. One that is damaged or stale also gives a warning.
+  [[nodiscard]] Tuning load() const;
 
-  /// `in_use` in the content lists the settings of the layers, as pairs of a count and a text.
-  void save(const nlohmann::json& content) const;
+  void save(const Tuning& tuning) const;
 
  private:
   std::filesystem::path path_;
+  std::size_t layers_;
 };
 
 /// The choices of each layer, from its settings.

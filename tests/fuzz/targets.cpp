@@ -4,7 +4,10 @@
 #include <utility>
 
 #include "core/parallel.hpp"
+#include "core/version.hpp"
 #include "engine/trip_costs.hpp"
+#include "engine/tuning.hpp"
+#include "generate/networks.hpp"
 #include "io/cache.hpp"
 #include "io/categories.hpp"
 #include "io/labels.hpp"
@@ -54,6 +57,19 @@ void manifest(Path path) {
 void offload_profile(Path path) {
   io::write_to_cache(offload_profile_path(1), io::Reader::single(path).read_all());
   if (!load_trip_costs(1).measured) throw InputError("ignored");
+}
+
+void tuning(Path path) {
+  static const Network network = generate::random_network(16, 3, 0.5, 0);
+  const TuningFile file(network, {}, "fuzzed", false, Calls::sparse);
+  std::string text = io::Reader::single(path).read_all();
+  // The file of another release is ignored unread.
+  constexpr std::string_view kCurrent = "CURRENT";
+  if (const auto at = text.find(kCurrent); at != std::string::npos)
+    text.replace(at, kCurrent.size(), kVersion);
+  io::write_to_cache(file.path(), text);
+  if (!find_tuned(network, {}, "fuzzed", false, std::array{Calls::sparse}))
+    throw InputError("ignored");
 }
 
 template <lab::Roofline (*read)(const io::TextFile&)>
@@ -106,6 +122,7 @@ const std::map<std::string, std::vector<Parser>>& families() {
        {{"a.json", manifest},
         {"a.json", roofline<lab::read_ert_json>},
         {"a.json", offload_profile}}},
+      {"tuning", {{"a.json", tuning}}},
       {"ert", {{"a.txt", ert_config}, {"a.txt", roofline<lab::read_plot_data>}}},
       {"ncu", {{"a.csv", roofline<ncu<false>>}, {"a.csv", roofline<ncu<true>>}}},
       {"counters", {{"a.txt", roofline<lab::read_nvprof>}, {"a.txt", roofline<lab::read_likwid>}}},
