@@ -89,7 +89,9 @@ SparseMatrix read_dense_text(Table& table, const MatrixHints& hints) {
     counts = table.header().size() != fields.size() && counts_the_columns(fields);
     parse(fields, values);
   });
-  for (const auto& piece : table.read_rows<float>(parse)) {
+  const Table::RowLimit limit{kMaxRows * (flat ? hints.columns : 1),
+                              fmt::format("the limit is {} rows", kMaxRows)};
+  for (const auto& piece : table.read_rows<float>(parse, limit)) {
     values.insert(values.end(), piece.begin(), piece.end());
   }
   // Small examples often count from 0 too, but then they go on counting.

@@ -125,7 +125,7 @@ bool has_matrix_market_banner(const Table& table) { return find_banner(table) !=
 
 SparseMatrix read_matrix_market(Table& table, bool allow_nan) {
   const Header header = read_header(table);
-  auto pieces = table.read_rows<Entry>([&](const Fields& fields, std::vector<Entry>& entries) {
+  const auto parse = [&](const Fields& fields, std::vector<Entry>& entries) {
     const std::size_t width = (header.array ? 0 : 2) + (header.pattern ? 0 : 1);
     if (fields.size() != width) fail("expected {} fields but found {}", width, fields.size());
     Entry entry{};
@@ -135,12 +135,14 @@ SparseMatrix read_matrix_market(Table& table, bool allow_nan) {
     }
     entry.value = header.pattern ? 1 : to_value(fields.back(), allow_nan);
     entries.push_back(entry);
-  });
+  };
+  const auto promise = fmt::format("the header promises {} entries", header.entries);
+  auto pieces =
+      table.read_rows<Entry>(parse, {{header.entries, promise + " but the file holds more"}});
   std::int64_t found = 0;
   for (const auto& piece : pieces) found += std::ssize(piece);
   if (found != header.entries) {
-    table.fail_at(header.line, fmt::format("the header promises {} entries but the file holds {}",
-                                           header.entries, found));
+    table.fail_at(header.line, fmt::format("{} but the file holds {}", promise, found));
   }
   if (header.array) number_array(header, pieces);
   if (header.mirror != 0) pieces.push_back(mirror_image(table, header, pieces));

@@ -144,11 +144,14 @@ std::string_view Reader::peek(std::size_t count) {
 }
 
 std::string Reader::read_all() {
+  const auto check = [&](std::uintmax_t size) {
+    if (size > kMaxTextBytes) fail("{}: is longer than the limit of 256 MiB", name());
+  };
+  // Packing makes no text longer, so such a file need not be read.
+  if (std::error_code ignored; !is_archive() && std::filesystem::is_regular_file(path_, ignored))
+    check(std::filesystem::file_size(path_));
   std::string bytes;
-  for (bool more = true; more;) {
-    more = append(bytes, kBlockBytes);
-    if (bytes.size() > kMaxTextBytes) fail("{}: is longer than the limit of 256 MiB", name());
-  }
+  for (bool more = true; more; check(bytes.size())) more = append(bytes, kBlockBytes);
   return bytes;
 }
 

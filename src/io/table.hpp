@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <exception>
@@ -9,10 +10,10 @@
 #include <string>
 #include <vector>
 
+#include "core/fail.hpp"
 #include "core/parallel.hpp"
 #include "io/fields.hpp"
 #include "io/reader.hpp"
-#include "sparseline/error.hpp"
 
 namespace sparseline::io {
 
@@ -61,19 +62,29 @@ class Table {
   /// Takes the separator from the next row, for a format that changes it.
   void find_separator_again() { refinds_separator_ = true; }
 
+  /// Ends a stream that holds too many rows. The caller still counts those of a file that ends.
+  struct RowLimit {
+    std::int64_t rows;
+    std::string cause;
+  };
+
   /// Gives every remaining row to parse(fields, items), on all threads. Returns the items in the
   /// order of the file, in pieces. An InputError from `parse` gains the file's name and the line.
   template <class Item, class Parse>
-  std::vector<std::vector<Item>> read_rows(Parse parse) {
+  std::vector<std::vector<Item>> read_rows(Parse parse, const std::optional<RowLimit>& limit = {}) {
     std::deque<std::vector<Item>> pieces;
+    std::atomic<std::int64_t> all_rows = 0;
     for_each_chunk([&](std::unique_lock<std::mutex>& turn, Chunk& chunk) {
+      if (limit && all_rows > limit->rows) fail("{}: {}", name_, limit->cause);
       std::vector<Item>& piece = pieces.emplace_back();
       turn.unlock();
       std::vector<Item> items;
       items.reserve(chunk.lines);
-      for (Fields fields; next_row(chunk, fields);) {
+      std::int64_t rows = 0;
+      for (Fields fields; next_row(chunk, fields); ++rows) {
         located(chunk.line, [&] { parse(fields, items); });
       }
+      all_rows += rows;
       piece = std::move(items);
     });
     return {std::make_move_iterator(pieces.begin()), std::make_move_iterator(pieces.end())};

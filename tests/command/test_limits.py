@@ -105,6 +105,7 @@ def test_a_network_beyond_a_limit(refusal, tiny, tmp_path, name, contents, cause
         (b"1," * 3 * 10**7 + b"\n", b"\n", "the limit is 8000000 values in a row"),
         (b"1 1 1\n" + b"1 " * 3 * 10**7 + b"\n", b"\n", "the limit is 8000000 values in a row"),
         (b"\0\0\x08\x02" + struct.pack(">2I", 1, 2), b"\1", "the file holds more"),
+        (MARKET + b"2 2 3\n", b"1 1 1\n", "promises 3 entries but the file holds more"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -114,3 +115,10 @@ def test_a_stream_ends_where_it_crosses_a_limit(refusal, tiny, head, pattern, ca
 
 def test_a_log_without_end(refusal):
     assert "limit of 256 MiB" in refusal("lab", "sweep", "/dev/stdin", pattern=b"a line\n")
+
+
+def test_a_log_beyond_the_limit(refusal, tmp_path):
+    with open(tmp_path / "long.log", "wb") as file:
+        file.write(b"a line\n")
+        file.truncate(2**28 + 1)
+    assert "long.log: is longer than the limit of 256 MiB" in refusal("lab", "sweep", "long.log")
