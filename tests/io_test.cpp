@@ -304,6 +304,24 @@ TEST_F(Files, AReplacedOutputKeepsItsPermissions) {
   EXPECT_EQ(status(path).permissions(), std::filesystem::perms::owner_all);
 }
 
+TEST_F(Files, AnOutputFollowsALinkWhoseTargetIsYetToBeMade) {
+  std::filesystem::create_symlink("out.tsv", folder() / "latest.tsv");
+  io::OutputFile file(folder() / "latest.tsv");
+  file.write("new");
+  file.commit();
+  EXPECT_TRUE(is_symlink(folder() / "latest.tsv"));
+  EXPECT_EQ(contents_of(folder() / "out.tsv"), "new");
+}
+
+TEST_F(Files, AnOutputThatLinksToItselfIsRefused) {
+  std::filesystem::create_symlink("a.tsv", folder() / "a.tsv");
+  std::filesystem::create_symlink("absent/../b.tsv", folder() / "b.tsv");
+  for (const std::string name : {"a.tsv", "b.tsv"}) {
+    EXPECT_THAT(input_error([&] { io::OutputFile(folder() / name).commit(); }),
+                HasSubstr(name + ": Too many levels of symbolic links"));
+  }
+}
+
 TEST_F(Files, AnUnfinishedOutputLeavesTheOldFile) {
   const auto path = write("out.tsv", "old");
   io::OutputFile(path).write("new");

@@ -30,9 +30,9 @@ void NamedFiles::add_output(const std::string& path) {
     std::ranges::copy(parts_of(*network), std::back_inserter(named_));
   const std::filesystem::path target = path;
   if (!is_other(target)) {
-    const auto resolved = weakly_canonical(absolute(target));
+    const auto resolved = io::destination_of(target);
     for (const auto& other : named_) {
-      if (weakly_canonical(absolute(other)) == resolved) {
+      if (io::destination_of(other) == resolved) {
         fail("{}: is read or written by this command already, and would be overwritten", path);
       }
     }

@@ -32,13 +32,29 @@ std::string path_of(int descriptor) { return fmt::format("/proc/self/fd/{}", des
 
 }  // namespace
 
+fs::path destination_of(const fs::path& path) {
+  constexpr int kMaxLinks = 40;  // As in Linux.
+  fs::path found = fs::absolute(path);
+  for (int links = 0; links < kMaxLinks; ++links) {
+    std::error_code error;
+    found = fs::weakly_canonical(found, error);
+    // A pipe or a deleted file that is open as /dev/stdin has no other name.
+    if (std::error_code absent; error && fs::exists(path, absent)) return fs::absolute(path);
+    if (error) fail("{}: {}", path.string(), error.message());
+    if (!found.has_filename()) found = found.parent_path();
+    if (!fs::is_symlink(found)) return found;
+    found = found.parent_path() / fs::read_symlink(found);
+  }
+  fail("{}: Too many levels of symbolic links", path.string());
+}
+
 OutputFile::OutputFile(fs::path target) : target_(std::move(target)) {
   if (std::error_code ignored; is_directory(target_, ignored))
     fail("{}: is a folder, but a file is needed", target_.string());
   if (is_stream(target_)) {
     file_ = std::fopen(target_.c_str(), "abe");
   } else {
-    resolved_ = fs::weakly_canonical(fs::absolute(target_));
+    resolved_ = destination_of(target_);
     temporary_ = temporary_beside(resolved_);
     // A file with no name leaves nothing behind a killed process. Network file systems have none.
     const int nameless =
@@ -113,9 +129,7 @@ void GrowingFile::append(std::string_view record) {
   size_ += std::ssize(record);
 }
 
-OutputFolder::OutputFolder(const fs::path& target)
-    : target_(fs::weakly_canonical(fs::absolute(target) / "")) {
-  if (!target_.has_filename()) target_ = target_.parent_path();
+OutputFolder::OutputFolder(const fs::path& target) : target_(destination_of(target)) {
   if (fs::exists(target_) && !(fs::is_directory(target_) && fs::is_empty(target_))) {
     fail("{}: already exists; name a new or empty folder", target.string());
   }

@@ -10,6 +10,9 @@
 
 namespace sparseline::io {
 
+/// Where writing to `path` lands: its links are followed, even one whose target is yet to be made.
+std::filesystem::path destination_of(const std::filesystem::path& path);
+
 /// A file that appears whole or not at all: it is written beside its target, then renamed.
 class OutputFile {
  public:

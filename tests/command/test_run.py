@@ -202,3 +202,11 @@ def test_a_missing_gpu_is_a_system_failure(sparseline, tiny, no_gpu_because):
 
 def test_a_full_disk_is_a_system_failure(sparseline, tiny):
     assert "No space left" in sparseline.error("run", *tiny, "--categories", "/dev/full", status=3)
+
+
+def test_a_piped_input_is_no_obstacle_to_an_output(sparseline, tiny, tmp_path):
+    sparseline("run", *tiny, "--output", "from-file.tsv")
+    command = [sparseline.program, "run", tiny[0], "/dev/stdin", *map(str, tiny[2:])]
+    rows = (tmp_path / tiny[1]).read_bytes()
+    subprocess.run([*command, "--output", "piped.tsv"], cwd=tmp_path, input=rows, check=True)
+    assert (tmp_path / "piped.tsv").read_text() == (tmp_path / "from-file.tsv").read_text()
