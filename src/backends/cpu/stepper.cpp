@@ -16,7 +16,7 @@ void multiply_by_blas(const Step& step, const Part& part, int rows, const float*
                          part.end_slot - part.first_slot,
                          inputs,
                          {in, inputs},
-                         {&step.dense[part.first_slot], step.layer.outputs},
+                         {&step.dense[std::int64_t{part.first_slot} * inputs], inputs, true},
                          out + part.first_slot,
                          step.layer.outputs});
 }

@@ -136,7 +136,7 @@ Step pack(LayerPlan layer, Method method, const Target& target) {
   step.weight_bytes = cost.weight_bytes;
   step.parts = cut_parts(layer, choose_parts(layer, method, target), method != Method::as_tiled);
   if (method == Method::blas) {
-    step.dense = to_dense(transposed(layer.all_edges()));
+    step.dense = to_dense(layer.all_edges());
     layer.tile_start = {0};
     layer.panels = std::vector<Panel>();
     layer.blocks = std::vector<Block>();

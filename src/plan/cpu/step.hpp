@@ -44,7 +44,7 @@ struct Step {
   bool in_passes = false;     ///< The inputs are taken a stretch at a time, which stays in L1.
   bool heavy_parts = false;   ///< A part's weights outweigh a block of rows, so blocks take turns.
   bool shares_a_row = false;  ///< Even a single row is worth all the threads.
-  std::vector<float> dense;   ///< For the BLAS: [input][output].
+  std::vector<float> dense;   ///< For the BLAS: [output][input], which it reads faster for one row.
   double block_clocks = 0;    ///< Predicted, for a whole block of rows
   double row_clocks = 0;      ///< and for a row on its own.
   double weight_bytes = 0;
