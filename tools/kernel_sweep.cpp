@@ -72,8 +72,8 @@ std::string tune_point(const Network& network, const SparseMatrix& input, Point 
                                  1e6 * outcome.untuned_seconds, 1e6 * outcome.tuned_seconds,
                                  outcome.in_use ? "used" : "unused", watch.seconds());
   for (const tune::Progression& search : outcome.searches) {
-    line += fmt::format("; {}: {} of {} tried, {}", search.group.name(), search.tried.size(),
-                        search.candidates.size(), search.best);
+    line += fmt::format("; {}: {} of {} tried, {}", search.group.name(), search.trials.tried.size(),
+                        search.candidates.size(), search.trials.best);
   }
   return line;
 }

@@ -44,12 +44,13 @@ void print_outcome(const tune::Outcome& outcome, bool json) {
                      {"left", "left"},
                      {"best", "best", kText}}};
   std::int64_t all_left = 0;
-  for (const auto& [group, candidates, tried, best] : outcome.searches) {
+  for (const auto& [group, candidates, trials] : outcome.searches) {
     const std::int64_t left = std::ranges::count_if(
-        candidates, [&tried = tried](const std::string& one) { return !tried.contains(one); });
+        candidates,
+        [&tried = trials.tried](const std::string& one) { return !tried.contains(one); });
     all_left += left;
-    groups.rows.push_back({group.name(), group.rows, std::ssize(tried), left,
-                           best.empty() ? "the cost model's choice" : best});
+    groups.rows.push_back({group.name(), group.rows, std::ssize(trials.tried), left,
+                           trials.best.empty() ? "the cost model's choice" : trials.best});
   }
   if (json) {
     Json report{{"device_name", outcome.device_name},

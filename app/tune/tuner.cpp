@@ -66,7 +66,8 @@ class Tuner {
                     0,
                     false,
                     "the cost model's plan is as fast as any that was tried"};
-    if (std::ranges::all_of(searches_, [](const Progression& one) { return one.best.empty(); })) {
+    if (std::ranges::all_of(searches_,
+                            [](const Progression& one) { return one.trials.best.empty(); })) {
       outcome.untuned_seconds = outcome.tuned_seconds = untuned_.seconds({.most_seconds = 0.1});
     } else {
       Contender tuned(whole_, choices());
@@ -120,8 +121,9 @@ class Tuner {
   }
 
   static const std::string* next_candidate(const Progression& search) {
-    const auto found = std::ranges::find_if(
-        search.candidates, [&](const std::string& one) { return !search.tried.contains(one); });
+    const auto found = std::ranges::find_if(search.candidates, [&](const std::string& one) {
+      return !search.trials.tried.contains(one);
+    });
     return found == search.candidates.end() ? nullptr : &*found;
   }
 
@@ -130,7 +132,7 @@ class Tuner {
     Progression* next = nullptr;
     for (Progression& one : searches_) {
       if (next_candidate(one) != nullptr &&
-          (next == nullptr || one.tried.size() < next->tried.size()))
+          (next == nullptr || one.trials.tried.size() < next->trials.tried.size()))
         next = &one;
     }
     return next;
@@ -138,10 +140,10 @@ class Tuner {
 
   std::optional<Challenge> challenge(const Course& course, Progression& search,
                                      const std::string& candidate, Contender& holder) {
-    const std::string held = std::exchange(search.best, candidate);
+    const std::string held = std::exchange(search.trials.best, candidate);
     const plan::Choices tried = choices();
-    search.best = held;
-    search.tried[candidate] = 0;
+    search.trials.best = held;
+    search.trials.tried[candidate] = 0;
     try {
       Contender challenger(course, tried);
       const Duel result = duel(challenger, holder, options_.device, settings_.exhaustive);
@@ -149,9 +151,9 @@ class Tuner {
         warn(fmt::format("{} does not match the reference, and is left out", candidate));
         return std::nullopt;
       }
-      search.tried[candidate] = result.challenger_seconds;
+      search.trials.tried[candidate] = result.challenger_seconds;
       if (result.won) {
-        search.best = candidate;
+        search.trials.best = candidate;
         challenger.wait_for_rivals();
         holder = std::move(challenger);
       }
@@ -166,7 +168,7 @@ class Tuner {
     double tried = 0;
     double all = 0;
     for (const Progression& one : searches_) {
-      tried += static_cast<double>(one.tried.size());
+      tried += static_cast<double>(one.trials.tried.size());
       all += static_cast<double>(one.candidates.size());
     }
     return std::max(tried / all,
@@ -176,7 +178,7 @@ class Tuner {
   [[nodiscard]] std::vector<std::string> settings_by_layer() const {
     std::vector<std::string> settings(whole_.network().layers().size());
     for (const Progression& one : searches_) {
-      for (const int layer : one.group.layers) settings[layer] = one.best;
+      for (const int layer : one.group.layers) settings[layer] = one.trials.best;
     }
     return settings;
   }
@@ -187,8 +189,7 @@ class Tuner {
 
   void save() const {
     Tuning tuning{.in_use = in_use_};
-    for (const Progression& one : searches_)
-      tuning.groups[one.group.name()] = {one.best, one.tried};
+    for (const Progression& one : searches_) tuning.groups[one.group.name()] = one.trials;
     file_.save(tuning);
   }
 
@@ -197,11 +198,7 @@ class Tuner {
     Tuning earlier = file_.load();
     in_use_ = earlier.in_use;
     if (settings_.fresh) return;
-    for (Progression& one : searches_) {
-      const Tuning::Trials& own = earlier.groups[one.group.name()];
-      one.best = own.best;
-      one.tried = own.tried;
-    }
+    for (Progression& one : searches_) one.trials = earlier.groups[one.group.name()];
   }
 
   measure::Stopwatch watch_;

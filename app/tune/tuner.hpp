@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
 
 #include "engine/tuning.hpp"
 #include "tune/contender.hpp"
@@ -21,9 +20,7 @@ struct TuneSettings {
 struct Progression {
   Group group;
   std::vector<std::string> candidates{};  ///< Their settings, likely winners first.
-  /// By settings: the whole network's seconds, or 0 if it failed.
-  std::map<std::string, double> tried{};
-  std::string best{};  ///< Empty for the cost model's choice.
+  Tuning::Trials trials{};
 };
 
 struct Trial {
