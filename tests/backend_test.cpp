@@ -271,6 +271,25 @@ TEST_P(Backends, CountsTheLiveRowsOfEachLayer) {
   EXPECT_THAT(run(runner, dense(rows)).categories, IsEmpty());
 }
 
+TEST_P(Backends, KeepsTheSurvivorsOfFewRowsAndOfManyInOrder) {
+  // Each layer takes 1 from the one neuron.
+  constexpr int kLayers = 10;
+  Runner runner = load(Network(std::vector(kLayers, challenge_layer(dense({{1}}), -1))));
+  for (const int count : {1024, 1025, 4096, 4097, 6000}) {
+    std::vector<float> input;
+    Result expected;
+    for (int row = 0; row < count; ++row) {
+      const float value = input.emplace_back(row * row % 17);
+      if (value <= kLayers) continue;
+      expected.categories.push_back(row);
+      expected.values.push_back(value - kLayers);
+    }
+    const Result found = run(runner, SparseMatrix::from_dense(count, 1, input));
+    EXPECT_EQ(found.categories, expected.categories) << count;
+    EXPECT_EQ(found.values, expected.values) << count;
+  }
+}
+
 TEST_P(Backends, MergesDuplicatesWithoutChangingABit) {
   if (uses_blas()) GTEST_SKIP() << "a BLAS orders its sums as it likes";
   // Deep, because a search must be small beside the whole run.

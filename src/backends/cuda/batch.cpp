@@ -56,7 +56,13 @@ class CudaBatch final : public Batch {
   }
 
   void finish() override {
+    const DenseCall& call = caller_.call();
     const Lines& output = caller_.output();
+    // With no row left, the host writes its own zeros and saves a trip.
+    if (live_.bound() == 0 && !call.stream && call.ending == Ending::none) {
+      std::fill_n(call.output, call.rows * output.width, 0.0F);
+      return;
+    }
     if (current_.data != output.data) {
       const bool dropped = live_.bound() < input_rows_;
       if (dropped) {
@@ -66,7 +72,7 @@ class CudaBatch final : public Batch {
       export_rows(context_, {current_, output, live_.view()}, model_.outputs.slot_of.get(),
                   dropped ? live_.list() : nullptr);
     }
-    end_rows(context_, caller_.call().ending, output, input_rows_);
+    end_rows(context_, call.ending, output, input_rows_);
     caller_.end();
   }
 

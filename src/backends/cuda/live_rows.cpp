@@ -25,15 +25,15 @@ void LiveRows::restart(std::int32_t rows, bool listed) {
 }
 
 void LiveRows::compact(int least) {
-  cuda::compact({stream_.get(), target_}, view(), least, lists());
+  tells_host_ = cuda::compact({stream_.get(), target_}, view(), least, lists());
   had_gaps_ = gapped_;
   gapped_ = true;
   exact_ = false;
 }
 
 void LiveRows::settle() {
-  auto* const count = static_cast<std::int32_t*>(host_count_.get());
-  stream_.copy(count, count_.get(), sizeof *count);
+  std::int32_t* const count = lists().host_count;
+  if (!tells_host_) stream_.copy(count, count_.get(), sizeof *count);
   stream_.wait();
   if (*count == bound_) gapped_ = had_gaps_;
   bound_ = *count;
@@ -51,8 +51,9 @@ std::vector<std::int32_t> LiveRows::numbers() const {
 }
 
 RowLists LiveRows::lists() const {
-  return {rows_.get(),  count_.get(),   lifetimes_.get(), staged_.get(),
-          flags_.get(), scratch_.get(), scratch_bytes_};
+  return {rows_.get(),      count_.get(),  static_cast<std::int32_t*>(host_count_.get()),
+          lifetimes_.get(), staged_.get(), flags_.get(),
+          scratch_.get(),   scratch_bytes_};
 }
 
 }  // namespace sparseline::cuda

@@ -56,7 +56,8 @@ class LiveRows {
   std::int32_t bound_ = 0;
   bool exact_ = true;
   bool gapped_ = false;
-  bool had_gaps_ = false;  ///< Before the last compaction.
+  bool had_gaps_ = false;    ///< Before the last compaction.
+  bool tells_host_ = false;  ///< Whether that one writes the host's count itself.
 };
 
 }  // namespace sparseline::cuda

@@ -1,5 +1,6 @@
 // The list of live rows. Compaction moves no activations: the next step reads across the gaps.
 
+#include <cub/block/block_scan.cuh>
 #include <cub/device/device_select.cuh>
 
 #include "backends/cuda/kernels/launch.cuh"
@@ -15,16 +16,49 @@ __global__ void list_rows(const Live live, const RowLists lists) {
   lists.lifetimes[row] = live.reach[row] = 0;
 }
 
-__global__ void flag_rows(const Live live, int least, const RowLists lists) {
-  const auto row = static_cast<int>(thread_in_grid());
-  if (row >= live.bound) return;
+struct Verdict {
+  Row row;
+  bool stays;
+};
+
+/// Also moves the row's reach to its lifetime.
+__device__ Verdict judge(const Live& live, int row, int least, const RowLists& lists) {
   const bool listed = row < count_of(live);
   const int reach = live.reach[row];
   const int number = lists.rows[row].number;
   live.reach[row] = 0;
-  lists.flags[row] = listed && reach >= least ? 1 : 0;
-  lists.staged[row] = {place_of(live, row), number};
   if (listed) lists.lifetimes[number] = max(lists.lifetimes[number], reach);
+  return {{place_of(live, row), number}, listed && reach >= least};
+}
+
+__global__ void flag_rows(const Live live, int least, const RowLists lists) {
+  const auto row = static_cast<int>(thread_in_grid());
+  if (row >= live.bound) return;
+  const Verdict verdict = judge(live, row, least, lists);
+  lists.flags[row] = verdict.stays ? 1 : 0;
+  lists.staged[row] = verdict.row;
+}
+
+constexpr int kRoundRows = 1024;
+constexpr int kMostRounds = 4;
+
+/// With few rows the launches are the cost, so one block does it all, and tells the host too.
+__global__ void __launch_bounds__(kRoundRows)
+    compact_few_rows(const Live live, int least, const RowLists lists) {
+  using Scan = cub::BlockScan<int, kRoundRows, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ Scan::TempStorage scratch;
+  int kept = 0;
+  for (int first = 0; first < live.bound; first += kRoundRows) {
+    const int row = first + static_cast<int>(threadIdx.x);
+    const Verdict verdict = row < live.bound ? judge(live, row, least, lists) : Verdict{};
+    int before = 0;
+    int in_round = 0;
+    Scan(scratch).ExclusiveSum(verdict.stays ? 1 : 0, before, in_round);
+    if (verdict.stays) lists.rows[kept + before] = verdict.row;
+    kept += in_round;
+    __syncthreads();
+  }
+  if (threadIdx.x == 0) *lists.count = *lists.host_count = kept;
 }
 
 void select_flagged(RowLists& lists, std::int32_t rows, cudaStream_t stream) {
@@ -44,11 +78,16 @@ void list_all_rows(const Context& context, const Live& live, const RowLists& lis
   launch(context, {ceil_div(live.bound, kUsualThreads), kUsualThreads}, list_rows, live, lists);
 }
 
-void compact(const Context& context, const Live& live, int least, const RowLists& lists) {
+bool compact(const Context& context, const Live& live, int least, const RowLists& lists) {
+  if (live.bound <= kMostRounds * kRoundRows) {
+    launch(context, {1, kRoundRows}, compact_few_rows, live, least, lists);
+    return true;
+  }
   launch(context, {ceil_div(live.bound, kUsualThreads), kUsualThreads}, flag_rows, live, least,
          lists);
   RowLists copy = lists;
   select_flagged(copy, live.bound, context.stream);
+  return false;
 }
 
 }  // namespace sparseline::cuda

@@ -125,7 +125,8 @@ void export_rows(const Context& context, const Transfer& transfer, const std::in
 struct RowLists {
   Row* rows;
   std::int32_t* count;
-  std::int32_t* lifetimes;  ///< Per input row.
+  std::int32_t* host_count;  ///< In pinned memory.
+  std::int32_t* lifetimes;   ///< Per input row.
   Row* staged;
   std::uint8_t* flags;
   void* scratch;
@@ -138,7 +139,8 @@ std::size_t compaction_scratch_bytes(std::int32_t rows);
 void list_all_rows(const Context& context, const Live& live, const RowLists& lists);
 
 /// Keeps, in order, the rows whose reach is at least `least`. Moves the reaches to the lifetimes.
-void compact(const Context& context, const Live& live, int least, const RowLists& lists);
+/// Returns whether it also writes the host's count.
+bool compact(const Context& context, const Live& live, int least, const RowLists& lists);
 
 /// Adds a hash of each row to `hashes`.
 void hash_rows(const Context& context, const Lines& lines, const Live& live, std::uint64_t* hashes);
