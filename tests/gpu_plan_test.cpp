@@ -11,6 +11,7 @@
 #include "plan/gpu/cost.hpp"
 #include "plan/gpu/records.hpp"
 #include "plan/gpu/schedule.hpp"
+#include "plan/gpu/unstructured_cost.hpp"
 #include "plan/planner.hpp"
 #include "support.hpp"
 
@@ -315,6 +316,15 @@ TEST_P(GpuPlans, PackedStepsComputeTheNetwork) {
 
 INSTANTIATE_TEST_SUITE_P(All, GpuPlans, ::testing::ValuesIn(gpu_variants()),
                          ::testing::PrintToStringParamName());
+
+TEST(GpuPlan, LeavesRoomForTheNextLaunchWhereMemoryIsTheLimit) {
+  const auto seconds = [](const gpu::ResidentShape& shape) {
+    return gpu::choose_grid({4096, 4096, 5'033'000}, shape, 1, {}).cost.seconds;
+  };
+  // On an H100 they take 8.0 and 10.6 us.
+  EXPECT_LT(seconds({.warps = 16, .windows = 131, .longest = 79, .pieces = 17}),
+            seconds({.warps = 16, .windows = 232, .longest = 44, .pieces = 31}));
+}
 
 TEST(GpuPlan, RoundsEveryHalfToNearestEven) {
   for (std::uint16_t bits = 0; bits < 0x7BFF; ++bits) {

@@ -14,6 +14,7 @@ namespace {
 
 // Fitted on an H100 with tools/kernel_sweep. Clocks are those of one multiprocessor.
 constexpr double kStartSeconds = 1.38e-6;
+constexpr double kCrowdedStartSeconds = 1e-6;
 // What keeps shared memory busy, beside a 32nd of a clock for each product.
 constexpr double kConflicts = 1;
 constexpr double kSingleRowConflicts = 3;
@@ -46,6 +47,14 @@ double joined(double a, double b, double norm) {
   return std::pow(std::pow(a, norm) + std::pow(b, norm), 1 / norm);
 }
 
+/// On one multiprocessor.
+std::int64_t blocks_together(const LayerSize& layer, const ResidentShape& shape, int rows,
+                             const Limits& limits) {
+  return std::min<std::int64_t>(
+      most_resident_warps(rows) / shape.warps,
+      limits.shared_bytes / resident_bytes(layer.inputs, rows, shape.warps));
+}
+
 /// For a grid of `blocks`, each with `rows` and `windows`.
 double grid_seconds(const LayerSize& layer, const ResidentShape& shape, int rows, int windows,
                     std::int64_t blocks, const Limits& limits) {
@@ -53,9 +62,7 @@ double grid_seconds(const LayerSize& layer, const ResidentShape& shape, int rows
   const auto all_edges = static_cast<double>(layer.edges);
   const double share = static_cast<double>(windows) / shape.windows;
   const double piece = all_edges / shape.windows / threads;
-  const auto together =
-      std::min<std::int64_t>(most_resident_warps(rows) / shape.warps,
-                             limits.shared_bytes / resident_bytes(layer.inputs, rows, shape.warps));
+  const std::int64_t together = blocks_together(layer, shape, rows, limits);
   // Short pieces cannot keep all their rivals out of each other's banks.
   const double conflicts = rows == 1
                                ? kSingleRowConflicts
@@ -139,9 +146,12 @@ ResidentGrid choose_grid(const LayerSize& layer, const ResidentShape& shape, std
   for (int waves = 0; waves <= 4; ++waves) {
     const auto groups = std::max<std::int64_t>(1, waves * limits.multiprocessors / strips);
     const int windows = ceil_div(shape.windows, groups);
-    const double own = grid_seconds(layer, shape, block_rows, windows,
-                                    strips * ceil_div(shape.windows, windows), limits);
-    const double moving = moving_seconds(bytes, limits);
+    const std::int64_t blocks = strips * ceil_div(shape.windows, windows);
+    const double own = grid_seconds(layer, shape, block_rows, windows, blocks, limits);
+    // A grid that leaves no room for the next launch keeps that one from fetching its edges early.
+    const bool crowded =
+        2 * blocks > limits.multiprocessors * blocks_together(layer, shape, block_rows, limits);
+    const double moving = moving_seconds(bytes, limits) + (crowded ? kCrowdedStartSeconds : 0);
     // Where memory is the limit, the grid with time to spare still comes nearer to it.
     const double seconds = kStartSeconds + std::max(own, moving + own / 4);
     if (seconds < best.cost.seconds) best = {block_rows, windows, {bytes, seconds}};
