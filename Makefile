@@ -31,17 +31,18 @@ test-python: setup
 	CXX=$${CXX:-c++} $(VENV)/bin/pip install --quiet --config-settings=build-dir=build-wheel .
 	$(VENV)/bin/python -B -m pytest -q -rs -p no:cacheprovider tests/python
 
-sanitize: setup
+sanitize:
+	@tools/install-packages clang
 	cmake --preset sanitize
 	cmake --build --preset sanitize
 	ctest --preset sanitize --parallel $(shell nproc)
 
-lint: setup
-	@tools/install-packages lint
+lint:
+	@tools/install-packages clang
 	tools/lint
 
 format:
-	@tools/install-packages lint
+	@tools/install-packages clang
 	tools/lint --fix-format
 
 setup:

@@ -32,3 +32,5 @@ else()
   target_sources(sparseline PRIVATE backends/cuda/absent.cpp)
 endif()
 sparseline_as_one_unit(sparseline)
+# Unoptimized, the kernels would take most of the time of the sanitized tests.
+set_source_files_properties(backends/cpu/kernels.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Sanitize>:-O1>)

@@ -25,7 +25,8 @@ set(SPARSELINE_TEST_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python with pytest
 function(add_command_tests name file)
   add_test(NAME ${name} COMMAND "${SPARSELINE_TEST_PYTHON}" -B -m pytest -q -rs -p no:cacheprovider
     "${CMAKE_CURRENT_SOURCE_DIR}/command/${file}")
-  set_tests_properties(${name} PROPERTIES
+  # The cost makes these long tests start first.
+  set_tests_properties(${name} PROPERTIES COST 1
     ENVIRONMENT "SPARSELINE=$<TARGET_FILE:sparseline_command>;SPARSELINE_DATA=${SPARSELINE_SHARED_DATA}")
 endfunction()
 add_command_tests(Command.Run test_run.py)

@@ -14,9 +14,11 @@ namespace {
 
 /// Keeps the user's tunings and machine profile out of the tests.
 class OwnCache : public ::testing::Environment {
+ public:
   void SetUp() override { setenv("XDG_CACHE_HOME", folder_.c_str(), 1); }
   void TearDown() override { std::filesystem::remove_all(folder_); }
 
+ private:
   std::filesystem::path folder_ =
       std::filesystem::temp_directory_path() / ("sparseline-cache-" + std::to_string(getpid()));
 };
@@ -36,17 +38,20 @@ Bounded through_layer(const Layer& layer, const SparseMatrix& by_output, const B
   Bounded out;
   for (std::int64_t output = 0; output < by_output.rows(); ++output) {
     const auto inputs = by_output.indices(output);
+    const float* next_weight = by_output.values(output).data();
     const double bias = std::abs(bias_of(layer, output));
     double sum = 0;
     double size = 0;
     double error = 0;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const double weight = by_output.values(output)[i];
-      const double reach = std::abs(in.value[inputs[i]]) + in.error[inputs[i]];
-      sum += in.value[inputs[i]] * weight;
-      size += reach * std::abs(weight);
-      error +=
-          in.error[inputs[i]] * std::abs(weight) + reach * (rounding * std::abs(weight) + floor);
+    for (const std::int32_t input : inputs) {
+      const double weight = *next_weight++;
+      const double gain = std::abs(weight);
+      const double given = in.value[input];
+      const double doubt = in.error[input];
+      const double reach = std::abs(given) + doubt;
+      sum += given * weight;
+      size += reach * gain;
+      error += doubt * gain + reach * (rounding * gain + floor);
     }
     error += static_cast<double>(inputs.size() + 8) * 0x1p-23 * (size + bias);
     // Under the challenge's rule, rounding can decide whether the bias is added.

@@ -77,7 +77,7 @@ class Ranks {
 
   void transfer_bytes(std::span<std::byte> bytes, int from, int to) const;
 
-  bool started_ = false;
+  [[maybe_unused]] bool started_ = false;
   int rank_ = 0;
   int size_ = 1;
   int local_rank_ = 0;

@@ -53,10 +53,11 @@ std::optional<Network> read_model(const std::filesystem::path& path, const ReadO
 Network read_network(const std::filesystem::path& path, const ReadOptions& options) {
   if (options.layers && *options.layers < 1) fail("at least one layer must be read");
   io::check_index_base(options.index_base);
-  const auto model = within(path.string(), [&] { return read_model(path, options); });
-  auto layers = model ? std::vector<Layer>() : io::read_layer_files(path, options);
+  auto network = within(path.string(), [&] { return read_model(path, options); });
+  auto layers = network ? std::vector<Layer>() : io::read_layer_files(path, options);
   return within(path.string(), [&] {
-    return with_overrides(model ? *model : Network(std::move(layers)), options);
+    if (!network) network = Network(std::move(layers));
+    return with_overrides(*network, options);
   });
 }
 
