@@ -58,8 +58,9 @@ def test_bench_finds_the_expected_rows(sparseline, data, device):
         "--baselines",
         "none",
     ]
-    (case,) = sparseline.json("bench", "--case", "1024x120", *flags)["cases"]
-    assert case["engines"][0]["check"] == "expected rows"
-    assert case["engines"][0]["categories"] == 1812
+    cases = sparseline.json("bench", "--case", "1024x120,1024x10", *flags, status=1)["cases"]
+    deep, shallow = (case["engines"][0] for case in cases)
+    assert (deep["right"], deep["check"], deep["categories"]) == (True, "expected rows", 1812)
     # After ten layers some rows have yet to die.
-    assert "categories moved" in sparseline("bench", "--case", "1024x10", *flags, status=1).stdout
+    assert not shallow["right"]
+    assert "categories moved" in shallow["check"]
