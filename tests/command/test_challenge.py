@@ -58,9 +58,8 @@ def test_bench_finds_the_expected_rows(sparseline, data, device):
         "--baselines",
         "none",
     ]
-    cases = sparseline.json("bench", "--case", "1024x120,1024x10", *flags, status=1)["cases"]
-    deep, shallow = (case["engines"][0] for case in cases)
-    assert (deep["right"], deep["check"], deep["categories"]) == (True, "expected rows", 1812)
+    (case,) = sparseline.json("bench", "--case", "1024x120", *flags)["cases"]
+    assert case["engines"][0]["check"] == "expected rows"
+    assert case["engines"][0]["categories"] == 1812
     # After ten layers some rows have yet to die.
-    assert not shallow["right"]
-    assert "categories moved" in shallow["check"]
+    assert "categories moved" in sparseline("bench", "--case", "1024x10", *flags, status=1).stdout

@@ -67,7 +67,7 @@ def test_ranks_give_the_bits_of_one_process(
     assert many == one
 
 
-@pytest.mark.parametrize("ranks", [1, 4])
+@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
 def test_ranks_give_the_official_rows(mpirun, data, ranks):
     files = [
         data / "challenge" / name
