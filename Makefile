@@ -3,11 +3,12 @@
 SPARSELINE := build/sparseline
 DEMO := build/demo
 VENV := build/venv
+HOSTS := build/venv-hosts
 
 # Lets the folders build and build-wheel share their objects.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: all run test test-python test-arm sanitize lint format setup clean
+.PHONY: all run test test-python test-hosts test-arm sanitize lint format setup clean
 
 all: setup
 	@test -f build/build.ninja || cmake --preset release
@@ -22,7 +23,7 @@ run: all
 test: all
 	cmake --build --preset release
 	ctest --preset release --parallel $(shell nproc)
-	$(MAKE) test-python
+	$(MAKE) test-python test-hosts
 
 # The package is tested as pip installs it. With the same compiler, ccache has its objects already.
 test-python: setup
@@ -30,6 +31,13 @@ test-python: setup
 	$(VENV)/bin/pip install --quiet --requirement tests/python/requirements.txt
 	CXX=$${CXX:-c++} $(VENV)/bin/pip install --quiet --config-settings=build-dir=build-wheel .
 	$(VENV)/bin/python -B -m pytest -q -rs -p no:cacheprovider tests/python
+
+# With today's PyTorch, transformers and ONNX Runtime, where test-python has Debian's older ones.
+test-hosts: setup
+	@test -d $(HOSTS) || /usr/bin/python3 -m venv $(HOSTS)
+	$(HOSTS)/bin/pip install --quiet --no-compile --requirement tests/hosts/requirements.txt
+	CXX=$${CXX:-c++} $(HOSTS)/bin/pip install --quiet --config-settings=build-dir=build-wheel .
+	$(HOSTS)/bin/python -m pytest -q -rs -p no:cacheprovider tests/hosts
 
 sanitize:
 	@tools/install-packages clang
