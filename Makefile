@@ -4,11 +4,14 @@ SPARSELINE := build/sparseline
 DEMO := build/demo
 VENV := build/venv
 HOSTS := build/venv-hosts
+WHEEL := build/tested-wheel
 
 # Lets the folders build and build-wheel share their objects.
 export CCACHE_BASEDIR := $(CURDIR)
+# The tests tell ONNX Runtime's makers nothing.
+export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: all run test test-python test-hosts test-arm sanitize lint format setup clean
+.PHONY: all run test tested-wheel test-python test-hosts hosts test-arm sanitize lint format setup clean
 
 all: setup
 	@test -f build/build.ninja || cmake --preset release
@@ -25,19 +28,26 @@ test: all
 	ctest --preset release --parallel $(shell nproc)
 	$(MAKE) test-python test-hosts
 
-# The package is tested as pip installs it. With the same compiler, ccache has its objects already.
-test-python: setup
+# The package is tested as pip builds it, once for both. With the same compiler, ccache has the
+# library's objects already.
+tested-wheel: setup
 	@test -d $(VENV) || /usr/bin/python3 -m venv --system-site-packages $(VENV)
+	@rm -rf $(WHEEL)
+	CXX=$${CXX:-c++} $(VENV)/bin/pip wheel --quiet --no-deps --wheel-dir $(WHEEL) --config-settings=build-dir=build-wheel .
+
+test-python: tested-wheel
 	$(VENV)/bin/pip install --quiet --requirement tests/python/requirements.txt
-	CXX=$${CXX:-c++} $(VENV)/bin/pip install --quiet --config-settings=build-dir=build-wheel .
+	$(VENV)/bin/pip install --quiet --no-deps --force-reinstall $(WHEEL)/*.whl
 	$(VENV)/bin/python -B -m pytest -q -rs -p no:cacheprovider tests/python
 
 # With today's PyTorch, transformers and ONNX Runtime, where test-python has Debian's older ones.
-test-hosts: setup
+test-hosts: tested-wheel hosts
+	$(HOSTS)/bin/pip install --quiet --no-deps --force-reinstall $(WHEEL)/*.whl
+	$(HOSTS)/bin/python -m pytest -q -rs -p no:cacheprovider tests/hosts
+
+hosts: setup
 	@test -d $(HOSTS) || /usr/bin/python3 -m venv $(HOSTS)
 	$(HOSTS)/bin/pip install --quiet --no-compile --requirement tests/hosts/requirements.txt
-	CXX=$${CXX:-c++} $(HOSTS)/bin/pip install --quiet --config-settings=build-dir=build-wheel .
-	$(HOSTS)/bin/python -m pytest -q -rs -p no:cacheprovider tests/hosts
 
 sanitize:
 	@tools/install-packages clang
@@ -62,6 +72,7 @@ format:
 
 setup:
 	@tools/install-packages
+	@tools/fetch-onnxruntime-headers || echo "Everything but that provider is built without them."
 
 clean:
 	rm -rf build build-wheel build-sanitize build-lint build-fuzz build-arm

@@ -16,4 +16,7 @@ jobs:
     steps:
       - run: apt-get update -qq && apt-get install -qq --no-install-recommends ca-certificates git make
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2  # For ONNX Runtime's headers.
+        with:
+          init-shell: none
       - run: .ci/run
