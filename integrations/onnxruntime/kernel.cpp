@@ -1,0 +1,98 @@
+#include "kernel.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "residual.hpp"
+#include "sparseline/error.hpp"
+
+namespace sparseline::ort {
+namespace {
+
+using Task = std::function<void(std::int64_t)>;
+
+/// Lends the session's own threads.
+ParallelFor threads_of(const Ort::KernelContext& context) {
+  return [&context](std::int64_t count, const Task& task) {
+    const Task* pointer = &task;
+    context.ParallelFor(
+        [](void* data, std::size_t index) {
+          (**static_cast<const Task**>(data))(static_cast<std::int64_t>(index));
+        },
+        count, 0, static_cast<void*>(&pointer));
+  };
+}
+
+Shape shape_now(Ort::ConstValue value) { return value.GetTensorTypeAndShapeInfo().GetShape(); }
+
+}  // namespace
+
+ElementType element_type_of(DataType type) {
+  return type == kHalf ? ElementType::fp16 : ElementType::fp32;
+}
+
+Kernel::Kernel(Linear layer, Operands operands, Node fused)
+    : OrtNodeComputeInfo{}, layer_(std::move(layer)), operands_(std::move(operands)) {
+  for (const Value& value : fused.GetInputs()) input_names_.push_back(value.GetName());
+  ort_version_supported = kApiVersion;
+  // A Linear is immutable, so runs need no state and may overlap.
+  CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void**) -> OrtStatus* {
+    return nullptr;
+  };
+  ReleaseState = [](OrtNodeComputeInfo*, void*) {};
+  Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
+    return as_status([&] { static_cast<Kernel*>(self)->compute(Ort::KernelContext(context)); });
+  };
+}
+
+Ort::ConstValue Kernel::input(const Ort::KernelContext& context, const std::string& name) const {
+  return context.GetInput(std::ranges::find(input_names_, name) - input_names_.begin());
+}
+
+Shape Kernel::shape_of_product(const Shape& x) const {
+  const bool fits =
+      !x.empty() && x.back() == layer_.inputs() && (!operands_.is_matrix || x.size() == 2);
+  Shape shape = operands_.reshape.empty() ? x : operands_.reshape;
+  if (fits) shape.back() = layer_.outputs();
+  if (!fits || rows_in(shape) != rows_in(x)) {
+    throw InputError(fmt::format("{} has the shape {}, which does not fit the product of {} inputs",
+                                 operands_.x, x, layer_.inputs()));
+  }
+  return shape;
+}
+
+void Kernel::compute(const Ort::KernelContext& context) const {
+  const Shape shape = shape_of_product(shape_now(input(context, operands_.x)));
+  TensorView y{nullptr, rows_in(shape), layer_.outputs(), layer_.type()};
+  if (operands_.residual.empty()) {
+    y.data = context.GetOutput(0, shape).GetTensorMutableRawData();
+    multiply(context, y);
+    return;
+  }
+  const Ort::ConstValue residual = input(context, operands_.residual);
+  const Shape whole = broadcast(shape, shape_now(residual));
+  auto* const sum = context.GetOutput(0, whole).GetTensorMutableData<float>();
+  // Only where the product is itself repeated can it not be made in the output.
+  std::vector<float> repeated(rows_in(whole) == y.rows ? 0 : y.rows * y.columns);
+  y.data = repeated.empty() ? sum : repeated.data();
+  multiply(context, y);
+  add({static_cast<const float*>(y.data), shape},
+      {residual.GetTensorData<float>(), shape_now(residual)}, whole, sum, threads_of(context));
+}
+
+void Kernel::multiply(const Ort::KernelContext& context, const TensorView& y) const {
+  if (y.rows == 0) return;
+  const Ort::ConstValue value = input(context, operands_.x);
+  const ConstTensorView x{value.GetTensorRawData(), y.rows, layer_.inputs(),
+                          element_type_of(value.GetTensorTypeAndShapeInfo().GetElementType())};
+  // From the session's arena, so that layers which run in turn share it.
+  Ort::Allocator allocator = context.GetAllocator(*memory_);
+  const std::size_t bytes = layer_.workspace_bytes(y.rows);
+  Ort::MemoryAllocation workspace = allocator.GetAllocation(bytes);
+  const RunContext lent{.workspace = {static_cast<std::byte*>(workspace.get()), bytes},
+                        .parallel_for = threads_of(context)};
+  layer_.run(x, y, lent);
+}
+
+}  // namespace sparseline::ort

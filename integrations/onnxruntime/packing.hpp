@@ -1,0 +1,36 @@
+#pragma once
+
+// Decides whether a product is worth taking, and makes its Linear.
+
+#include <map>
+#include <tuple>
+
+#include "product.hpp"
+#include "settings.hpp"
+#include "sparseline/linear.hpp"
+
+namespace sparseline::ort {
+
+struct Verdict {
+  std::optional<Linear> layer{};  ///< Nothing if the product stays with ONNX Runtime.
+  std::string why{};              ///< The kernel and its gain, or why there is none.
+  double zeros = 0;               ///< As a share of the weights.
+  bool is_shared = false;         ///< An earlier product has the same layer.
+};
+
+/// For the products of one graph. Those that are alike, as in ALBERT, share a layer.
+class Packer {
+ public:
+  explicit Packer(const Settings& settings) : settings_(settings) {}
+
+  Verdict judge(const Product& product);
+
+ private:
+  using Numbers = std::vector<float>;
+  using Key = std::tuple<std::string, bool, Numbers, Numbers, Numbers, float, std::int64_t>;
+
+  Settings settings_;
+  std::map<Key, Verdict> verdicts_;
+};
+
+}  // namespace sparseline::ort

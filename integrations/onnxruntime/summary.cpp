@@ -1,0 +1,71 @@
+#include "summary.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace sparseline::ort {
+namespace {
+
+struct TypeFacts {
+  const char* name;
+  std::size_t bytes;
+};
+
+TypeFacts facts_of(DataType type) {
+  switch (type) {
+    case kFloat:
+      return {"fp32", 4};
+    case kHalf:
+      return {"fp16", 2};
+    case kInt8:
+      return {"int8", 1};
+    default:
+      return {"uint8", 1};
+  }
+}
+
+std::string size_text(std::size_t bytes) {
+  const auto count = static_cast<double>(bytes);
+  return count < 1e6 ? fmt::format("{:.0f} kB", count / 1e3)
+                     : fmt::format("{:.1f} MB", count / 1e6);
+}
+
+}  // namespace
+
+void Summary::add(Node node, const Weight* weight, const Verdict& verdict) {
+  auto& [name, shape, type, zeros, bytes, outcome] = lines_.emplace_back();
+  name = node.GetName().empty() ? output_of(node).GetName() : node.GetName();
+  outcome = (verdict.layer ? "taken: " : "left: ") + verdict.why;
+  if (weight == nullptr) return;
+  shape = fmt::format("{} -> {}", weight->inputs(), weight->outputs());
+  type = facts_of(weight->values.type).name;
+  zeros = fmt::format("{:.1f}%", 100 * verdict.zeros);
+  if (!verdict.layer) return;
+  ++taken_;
+  bytes = verdict.is_shared ? "shared" : size_text(verdict.layer->bytes());
+  if (verdict.is_shared) return;
+  packed_bytes_ += verdict.layer->bytes();
+  dense_bytes_ += weight->values.size() * facts_of(weight->values.type).bytes;
+}
+
+std::string Summary::text() const {
+  if (lines_.empty()) return "The model has no product with a constant weight.";
+  std::vector<Line> table{{"Node", "Shape", "Type", "Zeros", "Packed", "Outcome"}};
+  table.insert(table.end(), lines_.begin(), lines_.end());
+  std::array<std::size_t, std::tuple_size_v<Line>> widths{};
+  for (const Line& line : table) {
+    for (std::size_t i = 0; i < line.size(); ++i) widths[i] = std::max(widths[i], line[i].size());
+  }
+  std::string text;
+  for (const auto& [name, shape, type, zeros, bytes, outcome] : table) {
+    text += fmt::format("{:<{}}  {:<{}}  {:<{}}  {:>{}}  {:>{}}  {}\n", name, widths[0], shape,
+                        widths[1], type, widths[2], zeros, widths[3], bytes, widths[4], outcome);
+  }
+  text += fmt::format("Sparseline took {} of {} products", taken_, lines_.size());
+  if (taken_ == 0) return text + ".";
+  return text + fmt::format(". Their weights take {}, in place of {}.", size_text(packed_bytes_),
+                            size_text(dense_bytes_));
+}
+
+}  // namespace sparseline::ort
