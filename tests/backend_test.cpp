@@ -10,6 +10,7 @@
 #include "chain/runner.hpp"
 #include "challenge/constants.hpp"
 #include "core/matrix_tools.hpp"
+#include "core/meaning.hpp"
 #include "generate/inputs.hpp"
 #include "kernel_space.hpp"
 #include "support.hpp"
@@ -146,6 +147,82 @@ TEST_P(Backends, EndsInASigmoidOrASoftmax) {
   EXPECT_THAT(dense_outputs(sigmoid, input), ElementsAre(0.5, 0.5, 1, 1));
   Runner softmax = load(Network({layer}, Ending::softmax));
   EXPECT_THAT(dense_outputs(softmax, input), ElementsAre(0.5, 0.5, near(0.880797), near(0.119203)));
+}
+
+TEST_P(Backends, EndsInALogSoftmax) {
+  const Network network({Layer{dense({{1, 0}, {0, 1}})}}, Ending::log_softmax);
+  const SparseMatrix input = dense({{0, 0}, {1000, 998}, {0, -500}});
+  const auto expected =
+      ::testing::Pointwise(::testing::FloatNear(1e-6),
+                           std::vector<float>{-0.693147, -0.693147, -0.126928, -2.126928, 0, -500});
+  EXPECT_THAT(outputs(network, input), expected);
+  Runner runner = load(network);
+  EXPECT_THAT(dense_outputs(runner, input), expected);
+}
+
+TEST_P(Backends, ActivatesAcrossTheWholeRange) {
+  std::vector<float> values{0};
+  for (float x = half() ? 1e-4F : 1e-30F; x < (half() ? 1e4F : 1e30F);
+       x *= x > 0.01 && x < 200 ? 1.01F : 7) {
+    values.insert(values.end(), {x, -x});
+  }
+  const SparseMatrix input = SparseMatrix::from_dense(std::ssize(values), 1, values);
+  for (const Activation activation : all_activations()) {
+    SCOPED_TRACE(activation.name());
+    const Network network({{.weights = dense({{1}}), .activation = activation}});
+    const auto found = outputs(network, input);
+    EXPECT_TRUE(is_right(network, input, {found}));
+    // With no sum to round, the activation's own share of the bound is all that is left.
+    for (std::size_t i = 0; i < values.size() && !half() && !uses_blas(); ++i) {
+      const double right = activate(activation, values[i]);
+      ASSERT_NEAR(found[i], right, 4 * 0x1p-23 * (std::abs(values[i]) + std::abs(right)))
+          << values[i];
+    }
+    EXPECT_THAT(outputs(network, dense({{NAN}, {0}})),
+                ElementsAre(::testing::IsNan(), activate(activation, 0)));
+  }
+}
+
+TEST_P(Backends, ActivatesAwkwardNetworks) {
+  for (int seed = 0; seed < 7; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random = seeded(seed);
+    const Network network = with_activations(awkward_network(random), seed);
+    auto prefixes = load_prefixes(network);
+    for (const int rows : {1, pick(random, 2, 150)}) {
+      const SparseMatrix input = awkward_input(random, rows, network.inputs());
+      LayerOutputs found = layer_outputs(prefixes, input);
+      EXPECT_TRUE(is_right(network, input, found));
+      found.back() = dense_outputs(prefixes.back(), input);
+      EXPECT_TRUE(is_right(network, input, found));
+    }
+  }
+}
+
+TEST_P(Backends, ActivatesBetweenLayersThatFuse) {
+  const Network radix = generate::radix_net({208, 9, 1, Form::unsaturated});
+  std::vector<Layer> layers(radix.layers().begin(), radix.layers().end());
+  layers[3].activation = {Activation::sigmoid};
+  layers[4].activation = layers[8].activation = {Activation::tanh};
+  expect_right(Network(layers), generate::seeded_input(208, 140, Form::unsaturated, 1));
+}
+
+TEST_P(Backends, ActivatesBeforeItJudgesARow) {
+  // Each layer takes 1 from the neuron, and only a sigmoid makes something of a zero.
+  std::vector<Layer> layers(
+      30, {dense({{1}}), {-1}, BiasRule::always, {.low = 0}, {Activation::elu, 1}});
+  const SparseMatrix input = dense({{1}, {40}, {0}, {31}});
+  Runner dying = load(Network(layers));
+  EXPECT_THAT(run(dying, input).categories, ElementsAre(1, 3));
+  EXPECT_EQ(dying.live_rows()[1], 2);
+  EXPECT_THAT(dense_outputs(dying, input), ElementsAre(0, 10, 0, 1));
+  layers.back().activation = {Activation::sigmoid};
+  Runner revived = load(Network(layers));
+  EXPECT_THAT(run(revived, dense({{1}, {0}})).values, ElementsAre(0.5, 0.5));
+  EXPECT_THAT(dense_outputs(revived, dense({{1}, {0}})), ElementsAre(0.5, 0.5));
+  Runner flat =
+      load(Network({{.weights = dense({{1}}), .activation = {Activation::leaky_relu, 0}}}));
+  EXPECT_THAT(run(flat, dense({{-1}, {2}})).categories, ElementsAre(1));
 }
 
 TEST_P(Backends, MatchesTheReferenceOnAwkwardNetworks) {

@@ -69,7 +69,7 @@ class LayerBound {
     const double bias = bias_of(layer_, output);
     const double error =
         doubt + sums.slip + (fan_in_[output] + 8) * 0x1p-23 * (sums.size + std::abs(bias));
-    const double value = activate(layer_, output, sums.sum);
+    const double value = activate(clamping_, output, sums.sum);
     const auto distance = [&](double biased) {
       return std::abs(std::clamp<double>(biased, layer_.clamp.low, layer_.clamp.high) - value);
     };
@@ -80,11 +80,25 @@ class LayerBound {
     }
     // Under the challenge's rule, rounding can decide whether the bias is added.
     if (!always && std::abs(sums.sum) <= error) most = std::max(most, distance(0));
-    if (value == 0 && most == 0) return 0;
-    return most + (rounding_ + 0x1p-24) * (std::abs(value) + most) + floor_;
+    return after_activation(value, with_rounding(value, most));
+  }
+
+  [[nodiscard]] double with_rounding(double value, double error) const {
+    if (value == 0 && error == 0) return 0;
+    return error + (rounding_ + 0x1p-24) * (std::abs(value) + error) + floor_;
+  }
+
+  [[nodiscard]] double after_activation(double x, double error) const {
+    constexpr double kSteepest = 1.13;  // GELU's slope.
+    const Activation activation = layer_.activation;
+    if (!activation) return error;
+    const double value = activate(activation, x);
+    return with_rounding(value, std::max<double>(kSteepest, std::abs(activation.alpha)) * error +
+                                    4 * 0x1p-23 * (std::abs(x) + error + std::abs(value)));
   }
 
   const Layer& layer_;
+  Layer clamping_{{}, layer_.bias, layer_.bias_rule, layer_.clamp};
   std::vector<int> fan_in_;
   double rounding_;
   double floor_;

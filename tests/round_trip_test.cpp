@@ -43,7 +43,7 @@ std::string spelled(const SparseMatrix& matrix) {
 
 std::string spelled(const Network& network) {
   std::string text = fmt::format("ending {}", static_cast<int>(network.ending()));
-  for (const auto& [weights, bias, rule, clamp] : network.layers()) {
+  for (const auto& [weights, bias, rule, clamp, activation] : network.layers()) {
     text += fmt::format("\n{} + {}, rule {}, from {} to {}", spelled(weights), fmt::join(bias, " "),
                         static_cast<int>(rule), clamp.low, clamp.high);
   }

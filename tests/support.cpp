@@ -103,6 +103,19 @@ Network awkward_network(Random& random) {
   return Network(std::move(layers));
 }
 
+std::vector<Activation> all_activations() {
+  return {{Activation::tanh},      {Activation::sigmoid}, {Activation::gelu},
+          {Activation::gelu_tanh}, {Activation::silu},    {Activation::leaky_relu, 0.3F},
+          {Activation::elu, 1.5F}};
+}
+
+Network with_activations(const Network& network, int first) {
+  const auto all = all_activations();
+  std::vector<Layer> layers(network.layers().begin(), network.layers().end());
+  for (Layer& layer : layers) layer.activation = all[first++ % all.size()];
+  return Network(std::move(layers), network.ending());
+}
+
 SparseMatrix awkward_input(Random& random, std::int64_t rows, std::int64_t columns) {
   std::vector<Entry> entries;
   for (std::int32_t row = 0; row < rows; ++row) {

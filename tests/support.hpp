@@ -40,6 +40,12 @@ Layer awkward_layer(Random& random, int inputs, int outputs, double structured);
 /// Up to six awkward layers of odd widths.
 Network awkward_network(Random& random);
 
+/// One of each function.
+std::vector<Activation> all_activations();
+
+/// The layers get those in turn, from the `first`.
+Network with_activations(const Network& network, int first);
+
 /// Values of either sign, and some empty rows.
 SparseMatrix awkward_input(Random& random, std::int64_t rows, std::int64_t columns);
 

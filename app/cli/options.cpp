@@ -57,7 +57,8 @@ void add_read_options(CLI::App& command, ReadOptions& options) {
       ->type_name("NAME,...");
   command
       .add_option("--activation", options.activation,
-                  "Between a state dict's layers: relu (the default) or none")
+                  "Between a state dict's layers: relu (the default), none, tanh, sigmoid, gelu, "
+                  "gelu_tanh, silu, leaky_relu[:ALPHA] or elu[:ALPHA]")
       ->type_name("NAME");
   command
       .add_option("--index-base", options.index_base,

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/meaning.hpp"
 
@@ -48,6 +49,11 @@ std::string describe(const Network& network) {
            layer.clamp.high == first.clamp.high;
   });
   if (uniform) text += fmt::format(", bias {}, cap {}", bias_of(first, 0), first.clamp.high);
+  std::set<std::string> activations;
+  for (const Layer& layer : layers) {
+    if (layer.activation) activations.insert(layer.activation.name());
+  }
+  if (!activations.empty()) text += fmt::format(", with {}", fmt::join(activations, " and "));
   return text;
 }
 

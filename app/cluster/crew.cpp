@@ -16,9 +16,10 @@ std::int64_t share_start(std::int64_t rows, int rank, int ranks) { return rows *
 std::uint64_t hash_of_network(const Network& network) {
   std::vector<std::uint64_t> hashes(network.layers().size());
   parallel_for(std::ssize(hashes), [&](std::int64_t i) {
-    const auto& [weights, bias, rule, clamp] = network.layers()[i];
-    hashes[i] = hash_of(std::array{hash_of(weights.values()), hash_of(bias, static_cast<int>(rule)),
-                                   hash_of(std::array{clamp.low, clamp.high})});
+    const auto& [weights, bias, rule, clamp, activation] = network.layers()[i];
+    hashes[i] = hash_of(std::array{
+        hash_of(weights.values()), hash_of(bias, static_cast<int>(rule)),
+        hash_of(std::array{clamp.low, clamp.high, activation.alpha}, activation.function)});
   });
   hashes.push_back(structure_hash(network));
   return hash_of(hashes, static_cast<int>(network.ending()));

@@ -29,13 +29,16 @@ std::span<const Layer> Group::sample(const Network& network) const {
 }
 
 std::vector<Group> group_layers(const Network& network, std::span<const std::int64_t> live) {
-  using Kind = std::tuple<std::int64_t, std::int64_t, long, bool, bool>;
+  using Kind = std::tuple<std::int64_t, std::int64_t, long, bool, bool, bool>;
   std::vector<Kind> kinds(live.size());
   parallel_for(std::ssize(live), [&](std::int64_t i) {
     const SparseMatrix& weights = network.layers()[i].weights;
-    kinds[i] = {weights.rows(), weights.columns(),
-                std::lround(2 * std::log2(weights.nonzeros() + 1)), looks_tiled(weights),
-                live[i] > 4 * live.back()};
+    kinds[i] = {weights.rows(),
+                weights.columns(),
+                std::lround(2 * std::log2(weights.nonzeros() + 1)),
+                looks_tiled(weights),
+                live[i] > 4 * live.back(),
+                static_cast<bool>(network.layers()[i].activation)};
   });
   std::map<Kind, std::size_t> places;
   std::vector<Group> groups;

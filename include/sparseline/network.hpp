@@ -4,6 +4,8 @@
 #include <limits>
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "sparseline/matrix.hpp"
@@ -15,22 +17,38 @@ enum class BiasRule : std::uint8_t {
   where_nonzero,  ///< The challenge's rule: only where Y W is not zero.
 };
 
-/// The activation. The default is none; ReLU is {.low = 0}.
+/// The activation that kernels fuse. The default is none; ReLU is {.low = 0}.
 struct Clamp {
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
 };
 
-/// Y' = clamp(Y weights + bias), with a row of Y per input.
+/// Any other activation. It costs a pass over the layer's outputs.
+struct Activation {
+  enum Function : std::uint8_t { none, tanh, sigmoid, gelu, gelu_tanh, silu, leaky_relu, elu };
+
+  Function function = none;
+  float alpha = 0;  ///< Below zero, leaky_relu is alpha x, and elu is alpha (exp(x) - 1).
+
+  /// From a name such as "tanh" or "leaky_relu:0.2". Without a number, alpha is PyTorch's default.
+  static Activation named(std::string_view name);
+  [[nodiscard]] std::string name() const;
+
+  explicit operator bool() const { return function != none; }
+  bool operator==(const Activation&) const = default;
+};
+
+/// Y' = activation(clamp(Y weights + bias)), with a row of Y per input.
 struct Layer {
   SparseMatrix weights{};     ///< [inputs][outputs]
   std::vector<float> bias{};  ///< Empty, one number, or one per output.
   BiasRule bias_rule = BiasRule::always;
   Clamp clamp{};
+  Activation activation{};
 };
 
 /// Applied to each row after the last layer.
-enum class Ending : std::uint8_t { none, sigmoid, softmax };
+enum class Ending : std::uint8_t { none, sigmoid, softmax, log_softmax };
 
 /// An immutable chain of layers. Copies share their storage.
 class Network {

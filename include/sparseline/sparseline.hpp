@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sparseline/builder.hpp"
 #include "sparseline/engine.hpp"
 #include "sparseline/error.hpp"
 #include "sparseline/interrupt.hpp"

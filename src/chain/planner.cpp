@@ -30,8 +30,11 @@ bool always_adds_bias(const Layer& layer) {
 }
 
 LayerPlan plan_alone(const Layer& layer, const TilingRules& rules, Numbering& outputs) {
-  return plan_layer(ByOutput::of_transpose(layer.weights), layer.bias,
-                    {layer.clamp.low, layer.clamp.high, always_adds_bias(layer)}, rules, outputs);
+  LayerPlan plan =
+      plan_layer(ByOutput::of_transpose(layer.weights), layer.bias,
+                 {layer.clamp.low, layer.clamp.high, always_adds_bias(layer)}, rules, outputs);
+  plan.activation = layer.activation;
+  return plan;
 }
 
 }  // namespace

@@ -121,7 +121,7 @@ const std::vector<std::int64_t>& Runner::infer(int pause) {
     tally_ = {worker.survivors(false), {}, worker.merged_rows()};
   }
   if (ending_ == Ending::none) return tally_.survivors.rows;
-  // A sigmoid or a softmax makes something of a row of zeros.
+  // An ending makes something of a row of zeros.
   categories_.resize(rows_);
   std::iota(categories_.begin(), categories_.end(), 0);
   return categories_;

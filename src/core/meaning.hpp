@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <span>
 
@@ -13,10 +14,18 @@ inline float bias_of(const Layer& layer, std::int64_t output) {
   return layer.bias[layer.bias.size() == 1 ? 0 : output];
 }
 
+inline bool clamps(const Layer& layer) {
+  return std::isfinite(layer.clamp.low) || std::isfinite(layer.clamp.high);
+}
+
+/// The definition of each activation. NaN stays NaN.
+double activate(Activation activation, double x);
+
 /// An output's value, given its weighted sum. NaN stays NaN.
 inline double activate(const Layer& layer, std::int64_t output, double sum) {
   if (sum != 0 || layer.bias_rule == BiasRule::always) sum += bias_of(layer, output);
-  return std::clamp<double>(sum, layer.clamp.low, layer.clamp.high);
+  sum = std::clamp<double>(sum, layer.clamp.low, layer.clamp.high);
+  return layer.activation ? activate(layer.activation, sum) : sum;
 }
 
 /// The fewest layers after which a row of zeros stays zero to the last layer, and can be dropped.

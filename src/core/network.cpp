@@ -35,6 +35,8 @@ void check_parameters(const SparseMatrix& weights, std::span<const float> bias, 
 
 void check_layer(const Layer& layer, std::string_view name) {
   check_parameters(layer.weights, layer.bias, layer.clamp, fmt::format("layer {}", name));
+  if (layer.activation.function > Activation::elu || !std::isfinite(layer.activation.alpha))
+    fail("layer {} has an unknown activation, or its alpha is not finite", name);
   const auto outputs = layer.weights.columns();
   if (layer.bias.size() > 1 && std::ssize(layer.bias) != outputs) {
     fail("layer {} has {} outputs but {} biases{}", name, outputs, layer.bias.size(),

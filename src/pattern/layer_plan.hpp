@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "pattern/epilogue.hpp"
-#include "sparseline/matrix.hpp"
+#include "sparseline/network.hpp"
 
 namespace sparseline {
 
@@ -52,6 +52,7 @@ struct LayerPlan {
 
   std::vector<float> bias{};  ///< Per output slot.
   Epilogue epilogue{};
+  Activation activation{};  ///< No kernel applies this. A chain does, after the kernel.
 
   [[nodiscard]] std::int32_t tiles() const {
     return static_cast<std::int32_t>(tile_start.size()) - 1;

@@ -94,7 +94,7 @@ def test_what_a_state_dict_does_not_say_is_told_or_chosen(sparseline, run, state
     expect(found, X @ A.T @ B.T @ C.T)
     assert warnings == ""
     assert "must name each" in sparseline.error("run", *files, "--order", "input,output")
-    assert "relu or none" in sparseline.error("run", *files, "--activation", "swish")
+    assert "relu or one of none, tanh" in sparseline.error("run", *files, "--activation", "swish")
     assert "only a state dict" in sparseline.error("run", identity, "x.npy", "--order", "a")
     files = state_dict({"fc1.weight": A, "fc2.weight": B, "classifier.weight": C[:2]})
     assert "classifier,fc1,fc2 was assumed: choose with --order" in sparseline.error("run", *files)

@@ -103,7 +103,7 @@ def test_bad_smtx_is_refused(sparseline, model, tmp_path, contents, cause):
     [
         ([{"weights": "w.npy"}] * 2, 'layer 1 ("w.npy") has 5 outputs but layer 2 ("w.npy") has 4'),
         ([{"weights": "w.npy", "activaton": "relu"}], 'layer 1: the key "activaton" is not one of'),
-        ([{"weights": "w.npy", "activation": "tanh"}], 'not "tanh"'),
+        ([{"weights": "w.npy", "activation": "mish"}], 'not "mish"'),
         ([{"weights": "w.npy", "bias": [1, 2]}], "5 outputs but 2 biases"),
         ([{"weights": "w.npy", "inputs": 5}], '"orientation"'),
         ([{"weights": "w.npy", "inputs": "four"}], '"inputs" must be a whole number'),

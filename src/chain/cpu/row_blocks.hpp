@@ -11,6 +11,17 @@
 
 namespace sparseline::cpu {
 
+/// A bit for each row of a block that is not zero in some of the part's slots.
+inline std::uint64_t nonzero_rows(const float* block, std::int64_t rows, const Part& part) {
+  std::uint64_t live = 0;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    std::int32_t slot = part.first_slot;
+    while (slot < part.end_slot && block[slot * rows + row] == 0) ++slot;
+    if (slot < part.end_slot) live |= std::uint64_t{1} << row;
+  }
+  return live;
+}
+
 /// Blocks of one size, kept for reuse until the pool goes. Threads may share it.
 class BlockPool {
  public:

@@ -1,5 +1,6 @@
 #include "chain/cpu/step_feed.hpp"
 
+#include "chain/cpu/activated.hpp"
 #include "select/select.hpp"
 
 namespace sparseline::cpu {
@@ -13,7 +14,9 @@ std::vector<Step> pack_steps(std::vector<LayerPlan> plans, int first_layer, cons
                           model.choices.at(first_layer + i),
                           false,
                           model.cold};
-    const auto kernel = choose(problem).family->pack(problem, std::move(plans[i]));
+    const Activation activation = plans[i].activation;
+    const auto kernel = with_activation(choose(problem).family->pack(problem, std::move(plans[i])),
+                                        activation, model.target);
     steps[i] = {kernel->outline, kernel};
   });
   return steps;

@@ -7,21 +7,6 @@
 #include "core/interrupt.hpp"
 
 namespace sparseline::cpu {
-namespace {
-
-/// A bit for each row of a block that is not zero in some of the part's slots.
-std::uint64_t nonzero_rows(const RowBlock& block, const Part& part) {
-  const std::size_t width = block.rows.size();
-  std::uint64_t live = 0;
-  for (std::size_t row = 0; row < width; ++row) {
-    std::int32_t slot = part.first_slot;
-    while (slot < part.end_slot && block.data[slot * width + row] == 0) ++slot;
-    if (slot < part.end_slot) live |= std::uint64_t{1} << row;
-  }
-  return live;
-}
-
-}  // namespace
 
 void RowMajorScratch::reserve(const Model& model, std::int64_t rows) {
   if (std::ssize(values) >= rows * model.row_major_slots) return;
@@ -87,7 +72,7 @@ void Stepper::run_row_major(const Kernel& kernel, const RowBlocks& chunk) {
       import_rows(Rows<const float>{out.data, out.width},
                   {counting.first(out.width), part.first_slot, part.end_slot},
                   by_place.block(block));
-      note_live(block, nonzero_rows(by_place.block(block), part));
+      note_live(block, nonzero_rows(chunk.blocks[block], chunk.width, part));
     }
   });
 }

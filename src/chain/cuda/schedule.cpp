@@ -27,7 +27,7 @@ std::span<const LayerPlan> leading(std::span<const LayerPlan> layers, auto holds
 }
 
 bool can_fuse(const LayerPlan& first, const LayerPlan& layer) {
-  return layer.all_tiled() && layer.epilogue == first.epilogue;
+  return layer.all_tiled() && layer.epilogue == first.epilogue && !layer.activation;
 }
 
 double seconds_on_chip(const OnChipShape& shape, std::size_t layers, std::int64_t rows,
@@ -171,6 +171,7 @@ Step pack_step(const Option& option, int first_layer, const Request& request) {
   if (option.family != nullptr) {
     auto [kernel, image] = option.family->pack(problem_of(first, request, settings), first);
     step.kernel = kernel;
+    step.activation = first.activation;
     step.image = std::move(image);
     if (first_layer == 0) step.pushed = pack_pushed(first, *kernel, step.image);
     return step;

@@ -27,12 +27,20 @@ Cost Step::cost(std::int64_t rows) const {
   if (on_chip) return on_chip_cost(on_chip->shape, layers(), rows, on_chip->target);
   const std::int64_t launches =
       std::max<std::int64_t>(1, ceil_div(rows, rows_at_once(*this, rows)));
-  return {kernel->cost(rows).bytes,
-          real(launches) * kernel->cost(ceil_div(rows, launches)).seconds};
+  Cost cost{kernel->cost(rows).bytes,
+            real(launches) * kernel->cost(ceil_div(rows, launches)).seconds};
+  if (activation) {
+    const Target& target = kernel->target;
+    const double bytes = 2 * real(rows) * widths.back() * target.element_bytes();
+    cost.bytes += bytes;
+    cost.seconds += real(launches) * kLaunchSeconds + memory_seconds(bytes, target.limits);
+  }
+  return cost;
 }
 
 StepSummary Step::summary(std::int64_t rows) const {
   auto [text, arithmetic] = on_chip ? describe(*on_chip, layers(), rows) : kernel->describe(rows);
+  if (activation) text += ", then " + activation.name();
   if (pushed) text += "; pushed if the input is very sparse";
   const Limits& limits = on_chip ? on_chip->target.limits : kernel->target.limits;
   const auto [bytes, seconds] = cost(rows);

@@ -41,6 +41,7 @@ struct Step {
   std::optional<OnChipStep> on_chip{};  ///< In place of a kernel.
   std::optional<PushedStep> pushed{};   ///< Beside it.
   Image image{};
+  Activation activation{};  ///< A pass after the kernel.
 
   [[nodiscard]] int layers() const { return static_cast<int>(widths.size()) - 1; }
   [[nodiscard]] int end_layer() const { return first_layer + layers(); }

@@ -7,6 +7,9 @@
 
 namespace sparseline::io {
 
+/// Gives the layer "relu", or the Activation of that name, in any letter case.
+void set_activation(Layer& layer, std::string_view name);
+
 /// The layers of a model so far. Its errors call them what the model's owner does.
 class Chain {
  public:

@@ -93,18 +93,22 @@ class ManifestReader {
   void add_layer(const Settings& settings, std::size_t number) {
     Layer layer;
     within(fmt::format("layer {}", number), [&] {
-      if (ending_ != Ending::none) fail("it follows a sigmoid or a softmax, which must come last");
+      if (ending_ != Ending::none) fail("it follows a softmax, which must come last");
       layer.bias = read_bias(settings);
       layer.bias_rule =
           static_cast<BiasRule>(settings.choice("bias_rule", {"always", "where_nonzero"}));
-      layer.clamp = read_activation(settings);
+      read_activation(settings, layer);
       layer.weights = read_weights(settings, std::ssize(layer.bias));
     });
     chain_.add(fmt::format("{} ({})", number, shown(settings["weights"].get<std::string>())),
                std::move(layer));
   }
 
-  Network finish() { return chain_.finish(ending_); }
+  Network finish() {
+    if (chain_.last().activation.function != Activation::sigmoid) return chain_.finish(ending_);
+    chain_.last().activation = {};
+    return chain_.finish(Ending::sigmoid);
+  }
 
  private:
   [[nodiscard]] std::filesystem::path file(const std::string& name) const {
@@ -126,7 +130,7 @@ class ManifestReader {
     return values;
   }
 
-  Clamp read_activation(const Settings& settings) {
+  void read_activation(const Settings& settings, Layer& layer) {
     const json& ends = settings["activation"];
     if (ends.is_array()) {
       const auto is_end = [](const json& end) { return number_in(end) || end.is_null(); };
@@ -134,13 +138,18 @@ class ManifestReader {
         settings.reject("activation", "[low, high], with null for an open end");
       }
       const Clamp open;
-      return {static_cast<float>(number_in(ends[0]).value_or(open.low)),
-              static_cast<float>(number_in(ends[1]).value_or(open.high))};
+      layer.clamp = {static_cast<float>(number_in(ends[0]).value_or(open.low)),
+                     static_cast<float>(number_in(ends[1]).value_or(open.high))};
+      return;
     }
-    const std::size_t word = settings.choice("activation", {"none", "sigmoid", "softmax", "relu"});
-    if (word == 3) return {.low = 0};
-    ending_ = static_cast<Ending>(word);
-    return {};
+    if (ends.is_null()) return;
+    if (!ends.is_string()) settings.reject("activation", "a name or [low, high]");
+    const std::string name = lower_case(trimmed(ends.get_ref<const std::string&>()));
+    if (name == "softmax" || name == "log_softmax") {
+      ending_ = name == "softmax" ? Ending::softmax : Ending::log_softmax;
+    } else {
+      set_activation(layer, name);
+    }
   }
 
   SparseMatrix read_weights(const Settings& settings, std::int64_t biases) {

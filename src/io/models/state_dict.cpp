@@ -154,22 +154,15 @@ bool differ_only_in_numbers(const std::vector<std::string>& names) {
   return stems.size() == 1;
 }
 
-Clamp activation_named(const std::string& word) {
-  if (word.empty() || lower_case(word) == "relu") return {.low = 0};
-  if (lower_case(word) != "none") fail("the activation must be relu or none, not {}", shown(word));
-  return {};
-}
-
 }  // namespace
 
 Network read_state_dict(const Safetensors& file, const ReadOptions& options) {
   constexpr std::string_view kOrderHint = "choose with --order, or order= in Python";
-  const Clamp activation = activation_named(options.activation);
   NamedLayers layers = layers_in(file);
   std::vector<std::string> names;
   for (auto& [name, layer] : layers) {
     check_layer(layer, shown(name));
-    layer.clamp = activation;
+    set_activation(layer, options.activation.empty() ? "relu" : options.activation);
     names.push_back(name);
   }
   const bool assumes_order = options.order.empty();
@@ -193,6 +186,7 @@ Network read_state_dict(const Safetensors& file, const ReadOptions& options) {
                     listed_names(order)));
   }
   chain.last().clamp = {};
+  chain.last().activation = {};
   return chain.finish(Ending::none);
 }
 

@@ -14,7 +14,7 @@ __global__ void sigmoid_values(const Activations lines, int rows) {
 }
 
 /// A warp takes a row.
-__global__ void softmax_rows(const Activations lines, int rows) {
+__global__ void softmax_rows(const Activations lines, int rows, bool logarithm) {
   if (thread_in_grid() / kWarp >= rows) return;
   float* const row = address<Fp32>(lines, thread_in_grid() / kWarp, 0);
   float peak = -INFINITY;
@@ -27,7 +27,9 @@ __global__ void softmax_rows(const Activations lines, int rows) {
   for (int other = 1; other < kWarp; other *= 2) {
     total += __shfl_xor_sync(kAllLanes, total, other);
   }
-  for (int i = lane_id(); i < lines.width; i += kWarp) row[i] = expf(row[i] - peak) / total;
+  for (int i = lane_id(); i < lines.width; i += kWarp) {
+    row[i] = logarithm ? row[i] - peak - logf(total) : expf(row[i] - peak) / total;
+  }
 }
 
 }  // namespace
@@ -35,8 +37,8 @@ __global__ void softmax_rows(const Activations lines, int rows) {
 void end_rows(const Queue& queue, Ending ending, const Activations& lines, std::int32_t rows) {
   if (ending == Ending::sigmoid) {
     launch(queue, stretch_grid(rows, lines.width), sigmoid_values, lines, rows);
-  } else if (ending == Ending::softmax) {
-    launch(queue, stretch_grid(rows, 1), softmax_rows, lines, rows);
+  } else if (ending != Ending::none) {
+    launch(queue, stretch_grid(rows, 1), softmax_rows, lines, rows, ending == Ending::log_softmax);
   }
 }
 

@@ -12,6 +12,10 @@
 
 namespace sparseline::cuda {
 
+/// In place, on rows that lie without gaps. Marks those that are then not zero, as a kernel does.
+void activate_rows(const Queue& queue, Activation activation, const Activations& lines,
+                   const RowSet& rows);
+
 /// In place, on fp32 rows.
 void end_rows(const Queue& queue, Ending ending, const Activations& lines, std::int32_t rows);
 

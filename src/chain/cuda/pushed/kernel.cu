@@ -42,7 +42,7 @@ __global__ void push(const LooseLayer layer, const std::int64_t* starts, const E
     *address<Math>(operands.out, row, output) = value;
     live |= static_cast<float>(value) != 0;
   }
-  if (live) operands.rows.marks[row] = operands.rows.mark;
+  if (live && operands.rows.marks != nullptr) operands.rows.marks[row] = operands.rows.mark;
 }
 
 }  // namespace

@@ -210,12 +210,22 @@ class CudaBatch final : public Batch {
     });
   }
 
-  void launch(const LoadedStep& loaded, Operands operands) {
-    const Kernel& kernel = *loaded.step.kernel;
-    operands.rows.mark = loaded.step.end_layer();
+  /// Calls multiply(operands) for a step of one layer. Whatever writes last marks the live rows.
+  void run_layer(const Step& step, Operands operands, const auto& multiply) {
+    operands.rows.mark = step.end_layer();
     if (!drops_) operands.rows.marks = nullptr;
-    kernel.launch({stream_.get(), loaded.image,
-                   workspace_.reserve(kernel.workspace_bytes(operands.rows.bound)), operands});
+    const RowSet marked = operands.rows;
+    if (step.activation) operands.rows.marks = nullptr;
+    multiply(operands);
+    if (step.activation) activate_rows(queue_, step.activation, operands.out, marked);
+  }
+
+  void launch(const LoadedStep& loaded, const Operands& layer) {
+    const Kernel& kernel = *loaded.step.kernel;
+    run_layer(loaded.step, layer, [&](const Operands& operands) {
+      kernel.launch({stream_.get(), loaded.image,
+                     workspace_.reserve(kernel.workspace_bytes(operands.rows.bound)), operands});
+    });
   }
 
   void run_row_major_step() {
@@ -283,10 +293,11 @@ class CudaBatch final : public Batch {
   void run_blocked_layer(const LoadedStep& loaded) {
     const Step& step = loaded.step;
     if (done_ == 0 && pushes_ && step.pushed) {
-      rewrite(step.widths.back(), 0, [&, &pushed = *step.pushed](Operands operands) {
-        operands.rows.mark = 1;
+      const auto push = [&, &pushed = *step.pushed](const Operands& operands) {
         run_pushed(queue_, pushed, loaded.image, input(), operands);
-      });
+      };
+      rewrite(step.widths.back(), 0,
+              [&](const Operands& operands) { run_layer(step, operands, push); });
       return;
     }
     if (done_ == 0) expand_input();
