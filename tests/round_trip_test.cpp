@@ -44,8 +44,9 @@ std::string spelled(const SparseMatrix& matrix) {
 std::string spelled(const Network& network) {
   std::string text = fmt::format("ending {}", static_cast<int>(network.ending()));
   for (const auto& [weights, bias, rule, clamp, activation] : network.layers()) {
-    text += fmt::format("\n{} + {}, rule {}, from {} to {}", spelled(weights), fmt::join(bias, " "),
-                        static_cast<int>(rule), clamp.low, clamp.high);
+    text += fmt::format("\n{} + {}, rule {}, from {} to {}, {} of {}", spelled(weights),
+                        fmt::join(bias, " "), static_cast<int>(rule), clamp.low, clamp.high,
+                        static_cast<int>(activation.function), activation.alpha);
   }
   return text;
 }
@@ -68,17 +69,25 @@ TEST_F(RoundTrip, Matrices) {
 
 TEST_F(RoundTrip, PackedNetworks) {
   Random random = seeded(22);
-  for (int trial = 0; trial < 20; ++trial) {
+  for (int trial = 0; trial < 40; ++trial) {
     std::vector<Layer> layers;
     for (int inputs = pick(random, 1, 5), left = pick(random, 1, 12); left > 0; --left) {
       const int outputs = pick(random, 1, 5);
       Layer& layer = layers.emplace_back(awkward_layer(random, inputs, outputs, 0));
       layer.weights = any_matrix(random, std::exchange(inputs, outputs), outputs, false);
       if (trial % 2 == 0) layer.clamp = {.high = any_finite_float(random)};
+      if (trial % 5 < 3) continue;
+      layer.activation = all_activations()[pick(random, 0, 6)];
+      if (layer.activation.alpha != 0) layer.activation.alpha = any_finite_float(random);
     }
-    const Network network(layers, static_cast<Ending>(trial % 3));
-    io::write_packed(folder() / "net.safetensors", network);
-    ASSERT_EQ(spelled(read_network(folder() / "net.safetensors")), spelled(network));
+    const Model model{Network(layers, static_cast<Ending>(trial % 4)),
+                      static_cast<Flattening>(trial % 3)};
+    const auto path = folder() / "net.safetensors";
+    write_model(path, model);
+    ASSERT_EQ(spelled(read_network(path)), spelled(model.network));
+    ASSERT_EQ(read_model(path).flattening, model.flattening);
+    ASSERT_EQ(io::open_safetensors(path).metadata["version"],
+              trial % 5 < 3 && trial % 4 < 3 ? "1" : "2");
   }
 }
 

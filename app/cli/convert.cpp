@@ -20,9 +20,9 @@ void convert(const ConvertOptions& options) {
   files.add_network(options.from);
   files.add_output(options.to);
   if (io::has_packed_extension(options.to)) {
-    const Network network = read_network(options.from, options.read);
-    io::write_packed(options.to, network);
-    print_written(options.to, network, options.json);
+    const Model model = read_model(options.from, options.read);
+    write_model(options.to, model);
+    print_written(options.to, model.network, options.json);
     return;
   }
   if (!options.neurons) {

@@ -21,7 +21,7 @@ struct ReadOptions {
   std::optional<float> divisor{};
   /// What a state dict does not say. Without them, a warning tells what was assumed.
   std::vector<std::string> order{};  ///< The names of its layers, first to last.
-  std::string activation{};          ///< Between its layers: "relu" or "none".
+  std::string activation{};          ///< Between its layers: "relu", or an Activation's name.
 };
 
 /// What a model makes of an input with more than two dimensions.
@@ -42,6 +42,9 @@ Network read_network(const std::filesystem::path& path, const ReadOptions& optio
 
 /// The same, for a caller whose inputs have shapes.
 Model read_model(const std::filesystem::path& path, const ReadOptions& options = {});
+
+/// Writes a packed network, which is a safetensors file. It appears whole or not at all.
+void write_model(const std::filesystem::path& path, const Model& model);
 
 /// Reads a matrix with a row per input, for a network with `columns` inputs.
 SparseMatrix read_input(const std::filesystem::path& path, std::int64_t columns,

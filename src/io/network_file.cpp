@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "core/fail.hpp"
+#include "core/meaning.hpp"
 #include "io/fields.hpp"
 #include "io/layer_files.hpp"
 #include "io/models/models.hpp"
@@ -21,9 +21,8 @@ Network with_overrides(const Network& network, const ReadOptions& options) {
   if (whole && !options.bias && !options.cap) return network;
   std::vector<Layer> layers(all.begin(), all.begin() + count);
   for (Layer& layer : layers) {
-    const bool clamps = std::isfinite(layer.clamp.low) || std::isfinite(layer.clamp.high);
     if (options.bias) layer.bias = {*options.bias};
-    if (options.cap && clamps) layer.clamp.high = *options.cap;
+    if (options.cap && clamps(layer)) layer.clamp.high = *options.cap;
   }
   return Network(std::move(layers), whole ? network.ending() : Ending::none);
 }
@@ -40,7 +39,7 @@ std::optional<Model> read_model_file(const std::filesystem::path& path,
   if (tensors && !io::is_packed(*tensors)) return Model{io::read_state_dict(*tensors, options)};
   if (!options.order.empty() || !options.activation.empty())
     fail("only a state dict takes an order or an activation");
-  if (tensors) return Model{io::read_packed(std::move(*tensors), options.layers)};
+  if (tensors) return io::read_packed(std::move(*tensors), options.layers);
   if (extension == ".onnx") return io::read_onnx(path);
   if (extension == ".json") return Model{io::read_manifest(path, options.index_base)};
   if (std::ranges::count(kPickles, extension) > 0) {
@@ -62,6 +61,10 @@ Model read_model(const std::filesystem::path& path, const ReadOptions& options) 
     if (!model) model = Model{Network(std::move(layers))};
     return Model{with_overrides(model->network, options), model->flattening};
   });
+}
+
+void write_model(const std::filesystem::path& path, const Model& model) {
+  io::write_packed(path, model.network, model.flattening);
 }
 
 Network read_network(const std::filesystem::path& path, const ReadOptions& options) {

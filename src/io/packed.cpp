@@ -1,6 +1,6 @@
 #include "io/packed.hpp"
 
-#include <array>
+#include <algorithm>
 #include <cmath>
 
 #include "core/fail.hpp"
@@ -17,7 +17,11 @@ NLOHMANN_JSON_SERIALIZE_ENUM(BiasRule, {{BiasRule::always, "always"},
                                         {BiasRule::where_nonzero, "where_nonzero"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Ending, {{Ending::none, "none"},
                                       {Ending::sigmoid, "sigmoid"},
-                                      {Ending::softmax, "softmax"}})
+                                      {Ending::softmax, "softmax"},
+                                      {Ending::log_softmax, "log_softmax"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Flattening, {{Flattening::none, "none"},
+                                          {Flattening::each_row, "each_row"},
+                                          {Flattening::the_rows, "the_rows"}})
 
 namespace io {
 namespace {
@@ -25,7 +29,13 @@ namespace {
 using nlohmann::json;
 
 constexpr const char* kFormat = "sparseline-network";
-constexpr const char* kVersion = "1";
+
+/// A reader of version 1 would pass over an activation, and give other answers.
+const char* oldest_version_for(const Network& network) {
+  const bool activates = std::ranges::any_of(
+      network.layers(), [](const Layer& layer) { return static_cast<bool>(layer.activation); });
+  return activates || network.ending() == Ending::log_softmax ? "2" : "1";
+}
 
 template <class T>
 std::string type_name() {
@@ -85,7 +95,8 @@ Layer read_layer(const Safetensors& file, std::int64_t number, const json& descr
       SparseMatrix::view(description.at("outputs"), offsets, indices, values, file.source.owner()),
       {bias.begin(), bias.end()},
       known<BiasRule>(description.at("bias_rule")),
-      {description.value("low", open.low), description.value("high", open.high)}};
+      {description.value("low", open.low), description.value("high", open.high)},
+      Activation::named(description.value("activation", "none"))};
 }
 
 json describe(const Layer& layer) {
@@ -96,6 +107,7 @@ json describe(const Layer& layer) {
                                          std::span(layer.bias))}};
   if (std::isfinite(layer.clamp.low)) description["low"] = layer.clamp.low;
   if (std::isfinite(layer.clamp.high)) description["high"] = layer.clamp.high;
+  if (layer.activation) description["activation"] = layer.activation.name();
   return description;
 }
 
@@ -110,10 +122,9 @@ bool is_packed(const Safetensors& file) {
   return format != file.metadata.end() && format->second == kFormat;
 }
 
-Network read_packed(Safetensors file, std::optional<int> wanted) {
-  if (file.metadata["version"] != kVersion) {
-    fail("has format version {}, and this Sparseline reads only version {}",
-         shown(file.metadata["version"]), kVersion);
+Model read_packed(Safetensors file, std::optional<int> wanted) {
+  if (const std::string& version = file.metadata["version"]; version != "1" && version != "2") {
+    fail("has format version {}, and this Sparseline reads only versions 1 and 2", shown(version));
   }
   const std::string& text = file.metadata["network"];
   if (!kFuzzing && file.metadata["checksum"] != checksum(std::span(text))) {
@@ -131,22 +142,26 @@ Network read_packed(Safetensors file, std::optional<int> wanted) {
     parallel_for(std::ssize(layers),
                  [&](std::int64_t i) { layers[i] = read_layer(file, i, all.at(i)); });
     const bool whole = std::ssize(layers) == count;
-    return Network(std::move(layers),
-                   whole ? known<Ending>(description.at("ending")) : Ending::none);
+    return {
+        Network(std::move(layers), whole ? known<Ending>(description.at("ending")) : Ending::none),
+        known<Flattening>(description.value("flattening", json("none")))};
   } catch (const json::exception&) {
     fail("the description of the layers is damaged");
   }
 }
 
-void write_packed(const std::filesystem::path& path, const Network& network) {
+void write_packed(const std::filesystem::path& path, const Network& network,
+                  Flattening flattening) {
   OutputFile file(path);
   const auto layers = network.layers();
   std::vector<json> descriptions(layers.size());
   parallel_for(std::ssize(layers), [&](std::int64_t i) { descriptions[i] = describe(layers[i]); });
-  const std::string text = json{{"layers", descriptions}, {"ending", network.ending()}}.dump();
+  json description{{"layers", descriptions}, {"ending", network.ending()}};
+  if (flattening != Flattening::none) description["flattening"] = flattening;
+  const std::string text = description.dump();
   Safetensors contents;
   contents.metadata = {{"format", kFormat},
-                       {"version", kVersion},
+                       {"version", oldest_version_for(network)},
                        {"network", text},
                        {"checksum", checksum(std::span(text))}};
   for (std::int64_t i = 0; i < std::ssize(layers); ++i) {

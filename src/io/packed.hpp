@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "io/safetensors.hpp"
-#include "sparseline/network.hpp"
+#include "sparseline/io.hpp"
 
 namespace sparseline::io {
 
@@ -14,8 +14,10 @@ bool is_packed(const Safetensors& file);
 
 /// Reads the layers, or the first `wanted`, and verifies their checksums. Errors do not name
 /// the file.
-Network read_packed(Safetensors file, std::optional<int> wanted);
+Model read_packed(Safetensors file, std::optional<int> wanted);
 
-void write_packed(const std::filesystem::path& path, const Network& network);
+/// In the oldest version that can hold the network.
+void write_packed(const std::filesystem::path& path, const Network& network,
+                  Flattening flattening = Flattening::none);
 
 }  // namespace sparseline::io

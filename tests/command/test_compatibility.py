@@ -28,6 +28,13 @@ def test_a_stored_network_opens(sparseline, tmp_path, name):
     assert np.load(tmp_path / "out.npy").tolist() == [[6, 8], [0, 0], [2, 3]]
 
 
+@pytest.mark.parametrize("name", ["packed-2.safetensors", "manifest-activations.json"])
+def test_a_stored_network_with_activations_opens(sparseline, tmp_path, name):
+    sparseline("run", KEPT / name, KEPT / "input.tsv", "--output", "out.npy")
+    in_float64 = [[-0.244833, -1.527098], [-0.244695, -1.527596], [-0.244242, -1.529231]]
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), in_float64, atol=3e-6)
+
+
 def test_stored_roofs_open(sparseline):
     found = sparseline.json("lab", "roofline", KEPT / "roofs-1.json")
     assert found["machine"] == "A card"
