@@ -115,6 +115,9 @@ TEST_P(CpuTypes, KeepTheBoundOnFullEmptyAndUnevenChunks) {
     const Linear layer = make(weight, outputs, inputs, bias);
     ASSERT_THAT(layer.describe(1), ::testing::ContainsRegex(
                                        GetParam().family == "bitmap" ? "bitmap" : "tiles|bundles"));
+    Numbers unpacked(GetParam().type, std::vector<float>(values.size(), 7));
+    layer.unpack({unpacked.data(), outputs, inputs, GetParam().type});
+    for (int i = 0; i < inputs * outputs; ++i) ASSERT_EQ(unpacked[i], weight[i]) << i;
     for (const int rows : {1, 2, 3, 17, 45, 70, 131}) {
       Numbers x(GetParam().type, to_dense(awkward_input(random, rows, inputs)));
       EXPECT_EQ(misses(weight, bias, x, product(layer, x, rows), rows, inputs), 0)
@@ -151,6 +154,17 @@ TEST(CpuLinear, TakesLittleMoreThanItsNonZerosAsABitmap) {
 TEST(CpuLinear, StaysSparseAtHalfZerosWithNoHintOfRows) {
   const Linear layer(generate::random_weights(512, 4096, 0.5, 0));
   EXPECT_LT(layer.bytes(), sizeof(float) * 512 * 4096) << layer.describe(1);
+}
+
+TEST(CpuLinear, ExpectsToBeatDenseOnlyWithZeros) {
+  for (const int rows : {1, 128}) {
+    const auto speedup = [&](double density) {
+      return Linear(generate::random_weights(512, 1024, density, 0))
+          .expected_speedup(rows, ElementType::fp32);
+    };
+    EXPECT_LT(speedup(1), 1.1) << rows;
+    EXPECT_GT(speedup(0.05), 2) << rows;
+  }
 }
 
 TEST(CpuPlan, KeepsOneRowSparseWhereTheWeightsAreCold) {

@@ -1,6 +1,7 @@
 // One set of tests for Linear on every family.
 
 #include <future>
+#include <thread>
 
 #include "allocations.hpp"
 #include "bound.hpp"
@@ -278,6 +279,18 @@ TEST_P(CpuLinears, UseTheThreadsThatTheyAreLent) {
     operation.run();
     EXPECT_TRUE(rows == 1 || loops > 0);
     EXPECT_TRUE(is_right(layer, input, operation.result()));
+  }
+}
+
+TEST_P(CpuLinears, GiveTheirWeightBack) {
+  Random random = seeded(6);
+  std::vector<Layer> layers = three_patterns();
+  layers.push_back(biased(awkward_weights(random, 2000, 70, 0), random));
+  for (const Layer& layer : layers) {
+    const Linear linear = make(layer);
+    std::vector<float> weight(linear.outputs() * linear.inputs(), NAN);
+    linear.unpack({weight.data(), linear.outputs(), linear.inputs()});
+    EXPECT_TRUE(weight == to_dense(transposed(layer.weights))) << linear.describe(64);
   }
 }
 

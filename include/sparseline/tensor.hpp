@@ -6,7 +6,8 @@
 
 namespace sparseline {
 
-enum class ElementType : std::uint8_t { fp32, fp16, bf16 };
+/// The integers are for what is quantized already.
+enum class ElementType : std::uint8_t { fp32, fp16, bf16, int8, uint8 };
 
 /// A dense matrix in memory that the caller owns, one row after another.
 template <class Data>

@@ -9,10 +9,17 @@
 
 namespace sparseline {
 
-constexpr int size_of(ElementType type) { return type == ElementType::fp32 ? 4 : 2; }
+constexpr bool is_integer(ElementType type) {
+  return type == ElementType::int8 || type == ElementType::uint8;
+}
+
+constexpr int size_of(ElementType type) {
+  if (is_integer(type)) return 1;
+  return type == ElementType::fp32 ? 4 : 2;
+}
 
 constexpr std::string_view name_of(ElementType type) {
-  return std::array{"fp32", "fp16", "bf16"}[static_cast<int>(type)];
+  return std::array{"fp32", "fp16", "bf16", "int8", "uint8"}[static_cast<int>(type)];
 }
 
 /// Of an engine's activations.

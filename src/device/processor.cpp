@@ -30,6 +30,12 @@ std::string describe_processor(std::string_view instruction_set, int threads) {
                      threads == 1 ? "" : "s");
 }
 
+bool processor_has(std::string_view flag) {
+  static const std::string flags =
+      fmt::format(" {} ", proc_entry("/proc/cpuinfo", "flags").value_or(""));
+  return flags.find(fmt::format(" {} ", flag)) != std::string::npos;
+}
+
 double processor_clock() {
   return 1e6 * std::stod(proc_entry("/proc/cpuinfo", "cpu MHz").value_or("3000"));
 }

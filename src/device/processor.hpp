@@ -11,6 +11,9 @@ std::string processor_name();
 /// For people: that name, and how a run uses it.
 std::string describe_processor(std::string_view instruction_set, int threads);
 
+/// Whether Linux lists this among the flags of an x86 processor.
+bool processor_has(std::string_view flag);
+
 /// In hertz: the clock that Linux reports, or a typical one where it reports none.
 double processor_clock();
 

@@ -33,9 +33,9 @@ void check_view(const BasicTensorView<Data>& view, std::string_view name) {
 
 template <class Data>
 void check_operand(const BasicTensorView<Data>& view, std::string_view name, std::int64_t columns,
-                   const Linear& layer) {
+                   const Linear& layer, ElementType type) {
   check_view(view, name);
-  if (view.type != layer.type()) {
+  if (view.type != type) {
     fail("{} is {}, but the layer is {}", name, name_of(view.type), name_of(layer.type()));
   }
   if (view.device != layer.device()) {
@@ -58,6 +58,28 @@ std::span<const std::byte> extent_of(const BasicTensorView<Data>& view) {
 bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
   return !a.empty() && !b.empty() && std::less{}(a.data(), b.data() + b.size()) &&
          std::less{}(b.data(), a.data() + a.size());
+}
+
+/// Checks a call whose `x` must have this type, and returns the aligned start of its workspace.
+std::byte* check_call(const Linear& layer, const ConstTensorView& x, ElementType type,
+                      const TensorView& y, const RunContext& context) {
+  check_operand(x, "x", layer.inputs(), layer, type);
+  check_operand(y, "y", layer.outputs(), layer, layer.type());
+  if (x.rows != y.rows) fail("x has {} rows, but y has {}", x.rows, y.rows);
+  if (context.threads < 0) fail("threads cannot be negative");
+  if (x.rows == 0) return nullptr;
+  std::size_t room = layer.workspace_bytes(x.rows);
+  if (context.workspace.size() < room) {
+    fail("the workspace has {} bytes, but {} rows need {}", context.workspace.size(), x.rows, room);
+  }
+  const auto used = context.workspace.first(room);
+  if (overlap(extent_of(x), extent_of(y)) || overlap(used, extent_of(x)) ||
+      overlap(used, extent_of(y))) {
+    fail("x, y and the workspace must not overlap");
+  }
+  void* start = used.data();
+  std::align(Linear::State::kAlignment, 1, start, room);
+  return used.empty() ? nullptr : static_cast<std::byte*>(start);
 }
 
 SparseMatrix nonzeros_of(const ConstTensorView& weight) {
@@ -84,6 +106,9 @@ void check_source(const SparseMatrix& weight, std::span<const float> bias,
     fail("rows must be from 0 to {}, and threads cannot be negative", kMaxRows);
   }
   if (options.device == Device::reference) fail("a Linear runs on the device cpu or cuda");
+  if (options.device == Device::cuda && options.quantize == Quantize::int8) {
+    fail("a Linear in int8 runs only on the device cpu");
+  }
   if (!bias.empty() && std::ssize(bias) != weight.rows()) {
     fail("the layer has {} outputs but {} biases", weight.rows(), bias.size());
   }
@@ -113,11 +138,41 @@ LinearOptions with_rows_for_gpu(LinearOptions options) {
 
 }  // namespace
 
+void write_row(std::span<const float> values, const TensorView& to, std::int64_t row) {
+  const std::int64_t first = row * to.row_stride;
+  if (to.type == ElementType::fp32) {
+    std::ranges::copy(values, static_cast<float*>(to.data) + first);
+  } else if (to.type == ElementType::int8) {
+    std::ranges::transform(values, static_cast<std::int8_t*>(to.data) + first, [&](float value) {
+      if (value < INT8_MIN || value > INT8_MAX) {
+        fail("less its zero point, output {} has the weight {}, which is beyond int8", row, value);
+      }
+      return static_cast<std::int8_t>(value);
+    });
+  } else {
+    cpu::narrow(to.type, values, static_cast<std::uint16_t*>(to.data) + first);
+  }
+}
+
+void write_rows(const SparseMatrix& from, std::span<const std::int32_t> row_of,
+                const TensorView& to) {
+  parallel_ranges(to.rows, kTile, [&](std::int64_t first, std::int64_t end) {
+    std::vector<float> values(from.columns());
+    for (std::int64_t row = first; row < end; ++row) {
+      copy_row(from, row_of[row], values);
+      write_row(std::span(values).first(to.columns), to, row);
+    }
+  });
+}
+
 Linear Linear::State::make(const SparseMatrix& weight, std::span<const float> bias,
                            const LinearOptions& options, const Settings& settings, bool portable,
                            ElementType type) {
   check_source(weight, bias, options);
   const ThreadLimit limit(options.threads);
+  if (options.quantize == Quantize::int8) {
+    return Linear(make_int8_linear({quantized(weight, type), bias, options, settings, portable}));
+  }
   const LinearSource source{ByOutput(weight), bias, with_rows_for_gpu(options), settings, portable};
   const auto state =
       options.device == Device::cuda ? make_cuda_linear(source) : make_cpu_linear(source, type);
@@ -129,6 +184,8 @@ Linear Linear::State::make(const SparseMatrix& weight, std::span<const float> bi
 Linear Linear::State::make(ConstTensorView weight, std::span<const float> bias,
                            LinearOptions options, const Settings& settings, bool portable) {
   check_view(weight, "the weight");
+  if (is_integer(weight.type))
+    fail("a weight of {} needs its scales: see from_quantized", name_of(weight.type));
   if (options.device == Device::automatic) options.device = weight.device;
   const ThreadLimit limit(options.threads);
   Downloaded copy;
@@ -147,6 +204,21 @@ Linear Linear::State::make(ConstTensorView weight, std::span<const float> bias,
   return Linear(state);
 }
 
+Linear Linear::State::make_quantized(const QuantizedWeight& weight, std::span<const float> bias,
+                                     const LinearOptions& options, const Settings& settings) {
+  check_view(weight.values, "the weight");
+  const ThreadLimit limit(options.threads);
+  Int8Source source{without_zero_points(weight), bias, options, settings, false};
+  source.options.quantize = Quantize::int8;
+  check_source(source.weight.integers, bias, source.options);
+  return Linear(make_int8_linear(source));
+}
+
+Linear Linear::from_quantized(const QuantizedWeight& weight, std::span<const float> bias,
+                              const LinearOptions& options) {
+  return State::make_quantized(weight, bias, options, {});
+}
+
 Linear::Linear(const ConstTensorView& weight, std::span<const float> bias,
                const LinearOptions& options)
     : Linear(State::make(weight, bias, options, {})) {}
@@ -162,22 +234,40 @@ std::size_t Linear::workspace_bytes(std::int64_t rows) const {
 }
 
 void Linear::run(const ConstTensorView& x, const TensorView& y, const RunContext& context) const {
-  check_operand(x, "x", inputs(), *this);
-  check_operand(y, "y", outputs(), *this);
-  if (x.rows != y.rows) fail("x has {} rows, but y has {}", x.rows, y.rows);
-  if (x.rows == 0) return;
-  std::size_t room = workspace_bytes(x.rows);
-  if (context.workspace.size() < room) {
-    fail("the workspace has {} bytes, but {} rows need {}", context.workspace.size(), x.rows, room);
+  std::byte* const workspace = check_call(*this, x, type(), y, context);
+  if (x.rows > 0) state_->launch(x, y, workspace, context);
+}
+
+void Linear::run_quantized(const ConstTensorView& x, float scale, std::int32_t zero_point,
+                           const TensorView& y, const RunContext& context) const {
+  if (scales().empty()) fail("only a layer in int8 takes a quantized x");
+  if (!is_integer(x.type)) fail("a quantized x is int8 or uint8, not {}", name_of(x.type));
+  check_zero_point(zero_point, x.type);
+  std::byte* const workspace = check_call(*this, x, x.type, y, context);
+  if (x.rows > 0) state_->launch_quantized(x, {scale, zero_point}, y, workspace, context);
+}
+
+void Linear::unpack(const TensorView& weight) const {
+  check_view(weight, "the weight");
+  if (weight.rows != outputs() || weight.columns != inputs()) {
+    fail("the view is {} x {}, but the weight is {} x {}", weight.rows, weight.columns, outputs(),
+         inputs());
   }
-  const auto used = context.workspace.first(room);
-  if (overlap(extent_of(x), extent_of(y)) || overlap(used, extent_of(x)) ||
-      overlap(used, extent_of(y))) {
-    fail("x, y and the workspace must not overlap");
+  if (weight.type != type() && (weight.type != ElementType::int8 || scales().empty())) {
+    fail("the view is {}, but the layer is {}", name_of(weight.type), name_of(type()));
   }
-  void* start = used.data();
-  std::align(State::kAlignment, 1, start, room);
-  state_->launch(x, y, used.empty() ? nullptr : static_cast<std::byte*>(start), context);
+  if (weight.device != Device::cpu) fail("a weight is unpacked to the device cpu");
+  state_->unpack(weight);
+}
+
+std::span<const float> Linear::scales() const { return state_->scales; }
+
+double Linear::expected_speedup(std::int64_t rows, ElementType dense) const {
+  check_shape(rows, inputs());
+  if (device() == Device::cuda && dense != type()) {
+    fail("on a GPU, a layer in {} has no estimate against {}", name_of(type()), name_of(dense));
+  }
+  return state_->expected_speedup(std::max<std::int64_t>(1, rows), dense);
 }
 
 std::int64_t Linear::inputs() const { return state_->inputs; }

@@ -1,29 +1,11 @@
 #include "kernels/cpu/blocks.hpp"
+#include "kernels/cpu/rival.hpp"
 #include "kernels/cpu/sharing.hpp"
 #include "linear/state.hpp"
+#include "linear/threads.hpp"
 
 namespace sparseline {
 namespace {
-
-/// The threads of one call: the caller's, OpenMP's, or only the calling one.
-class Threads {
- public:
-  Threads() = default;
-  explicit Threads(const RunContext& context) : context_(&context) {}
-
-  void for_each(std::int64_t count, const auto& task) const {
-    if (context_ == nullptr || count == 1) {
-      for (std::int64_t i = 0; i < count; ++i) task(i);
-    } else if (context_->parallel_for) {
-      context_->parallel_for(count, std::cref(task));
-    } else {
-      parallel_shares(count, task);
-    }
-  }
-
- private:
-  const RunContext* context_ = nullptr;
-};
 
 /// The rows of one block.
 class RowNumbers {
@@ -49,6 +31,8 @@ class CpuLinear final : public Linear::State {
       : input_slots_(Numbering::identity(source.weight.columns()).slot_of) {
     type = target_.element = element;
     auto [problem, choice, layer, numbering] = plan_linear(source, target_, {});
+    problem_ = problem;
+    family_ = choice.family;
     outputs_in_order_ = numbering.is_identity();
     kernel_ = choice.family->pack(problem, std::move(layer));
     output_slots_ = std::move(numbering.slot_of);
@@ -63,20 +47,31 @@ class CpuLinear final : public Linear::State {
 
   void launch(const ConstTensorView& x, const TensorView& y, std::byte* workspace,
               const RunContext& context) const override {
-    const ThreadLimit limit(context.parallel_for ? 0 : target_.threads);
+    const ThreadLimit limit(openmp_threads(context, target_.threads));
     if (outline().layout == Layout::blocked) {
-      run_in_blocks(x, y, reinterpret_cast<float*>(workspace), Threads(context));
+      run_in_blocks(x, y, reinterpret_cast<float*>(workspace), CallThreads(context));
       return;
     }
     const cpu::Operands all{cpu::rows_of<const float>(x), cpu::rows_of<float>(y), x.rows};
     const bool shared = x.rows > 1 || shares_a_row(outline(), target_);
-    (shared ? Threads(context) : Threads())
+    (shared ? CallThreads(context) : CallThreads())
         .for_each(std::ssize(outline().parts),
                   [&](std::int64_t part) { kernel_->launch(part, all); });
   }
 
   [[nodiscard]] std::string describe(std::int64_t rows) const override {
     return cpu::describe(outline(), rows, target_);
+  }
+
+  void unpack(const TensorView& weight) const override {
+    write_rows(kernel_->unpack(), output_slots_, weight);
+  }
+
+  [[nodiscard]] double expected_speedup(std::int64_t rows, ElementType dense) const override {
+    cpu::Problem call = problem_;
+    call.rows = rows;
+    return cpu::dense_library_seconds(dense, rows, inputs, outputs, target_) /
+           family_->estimate(call).value_or(INFINITY);
   }
 
  private:
@@ -101,7 +96,7 @@ class CpuLinear final : public Linear::State {
 
   /// The threads share the outputs of some blocks, or each has its own blocks and workspace.
   void run_in_blocks(const ConstTensorView& x, const TensorView& y, float* workspace,
-                     const Threads& threads) const {
+                     const CallThreads& threads) const {
     using Kind = cpu::Sharing::Kind;
     const int width = target_.width_for(x.rows);
     const std::int64_t blocks = ceil_div(x.rows, width);
@@ -117,13 +112,13 @@ class CpuLinear final : public Linear::State {
       for (std::int64_t first = blocks * lane / lanes; first < end; first += grain) {
         run_chunk(x, y, width, first, std::min(grain, end - first),
                   workspace + lane * grain * block_floats(width),
-                  kind == Kind::by_outputs ? threads : Threads());
+                  kind == Kind::by_outputs ? threads : CallThreads());
       }
     });
   }
 
   void run_chunk(const ConstTensorView& x, const TensorView& y, int width, std::int64_t first_block,
-                 std::int64_t blocks, float* workspace, const Threads& threads) const {
+                 std::int64_t blocks, float* workspace, const CallThreads& threads) const {
     const auto inputs_of = [&](std::int64_t block) {
       return workspace + block * block_floats(width);
     };
@@ -170,6 +165,8 @@ class CpuLinear final : public Linear::State {
   }
 
   cpu::Target target_ = cpu::Target::here();
+  cpu::Problem problem_{};
+  const cpu::Family* family_ = nullptr;
   std::shared_ptr<const cpu::Kernel> kernel_;
   std::vector<std::int32_t> input_slots_;
   std::vector<std::int32_t> output_slots_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/settings.hpp"
+#include "linear/integers.hpp"
 #include "pattern/plan_layer.hpp"
 #include "select/select.hpp"
 #include "sparseline/linear.hpp"
@@ -21,6 +22,8 @@ using LinearSource = BasicLinearSource<ByOutput>;
 /// With a bf16 or fp16 weight on the host.
 using CompactSource = BasicLinearSource<ConstTensorView>;
 
+using Int8Source = BasicLinearSource<IntegerWeight>;
+
 /// A Linear on one device. The arguments of a call have been checked.
 class Linear::State {
  public:
@@ -31,6 +34,8 @@ class Linear::State {
                      ElementType type = ElementType::fp32);
   static Linear make(ConstTensorView weight, std::span<const float> bias, LinearOptions options,
                      const Settings& settings, bool portable = false);
+  static Linear make_quantized(const QuantizedWeight& weight, std::span<const float> bias,
+                               const LinearOptions& options, const Settings& settings);
 
   virtual ~State() = default;
 
@@ -40,6 +45,20 @@ class Linear::State {
                       const RunContext& context) const = 0;
   [[nodiscard]] virtual std::string describe(std::int64_t rows) const = 0;
 
+  /// Only a layer with scales gets this call.
+  virtual void launch_quantized(const ConstTensorView& /*x*/,
+                                const cpu::int8::Quantization& /*of_x*/, const TensorView& /*y*/,
+                                std::byte* /*workspace*/, const RunContext& /*context*/) const {}
+
+  /// To a view of the right shape and type on the CPU.
+  virtual void unpack(const TensorView& /*weight*/) const { fail("this layer cannot be unpacked"); }
+
+  /// For at least one row.
+  [[nodiscard]] virtual double expected_speedup(std::int64_t /*rows*/,
+                                                ElementType /*dense*/) const {
+    fail("this layer has no estimate");
+  }
+
   static constexpr std::size_t kAlignment = 256;
 
   std::int64_t inputs = 0;
@@ -47,9 +66,18 @@ class Linear::State {
   ElementType type = ElementType::fp32;
   Device device = Device::cpu;
   std::size_t bytes = 0;
+  std::vector<float> scales;  ///< Of weights in int8.
 };
 
+/// Rounds to the view's type. Throws InputError if that is int8 and a value is beyond it.
+void write_row(std::span<const float> values, const TensorView& to, std::int64_t row);
+
+/// Fills row i of the view from row `row_of[i]`, which may be longer.
+void write_rows(const SparseMatrix& from, std::span<const std::int32_t> row_of,
+                const TensorView& to);
+
 std::shared_ptr<Linear::State> make_cpu_linear(const LinearSource& source, ElementType type);
+std::shared_ptr<Linear::State> make_int8_linear(const Int8Source& source);
 
 /// On the current GPU. Throws SystemError with the cause if there is none.
 std::shared_ptr<Linear::State> make_cuda_linear(const LinearSource& source);

@@ -7,6 +7,10 @@ namespace sparseline {
   namespace cpu::name {  \
   Family family();       \
   }
+#define INT8_FAMILY(name) \
+  namespace cpu::name {   \
+  int8::Family family();  \
+  }
 #define CUDA_FAMILY(name) \
   namespace cuda::name {  \
   Family family();        \
@@ -17,6 +21,7 @@ namespace sparseline {
   }
 #include "select/families.def"
 #undef CPU_FAMILY
+#undef INT8_FAMILY
 #undef CUDA_FAMILY
 #undef COMPACT_FAMILY
 
@@ -24,11 +29,13 @@ namespace {
 
 struct Families {
   std::vector<cpu::Family> for_cpu;
+  std::vector<cpu::int8::Family> for_int8;
   std::vector<cuda::Family> for_cuda;
   std::vector<cuda::compact::Format> compact;
 
   Families() {
 #define CPU_FAMILY(name) for_cpu.push_back(cpu::name::family());
+#define INT8_FAMILY(name) for_int8.push_back(cpu::name::family());
 #define CUDA_FAMILY(name) for_cuda.push_back(cuda::name::family());
 #define COMPACT_FAMILY(name) compact.push_back(cuda::name::format());
 #include "select/families.def"
@@ -50,6 +57,8 @@ std::span<const cpu::Family> families_for(const cpu::Target& /*target*/) {
 std::span<const cuda::Family> families_for(const cuda::Target& /*target*/) {
   return all_families().for_cuda;
 }
+
+std::span<const cpu::int8::Family> int8_families() { return all_families().for_int8; }
 
 std::span<const cuda::compact::Format> compact_families() { return all_families().compact; }
 

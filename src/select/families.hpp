@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "kernels/cpu/int8/family.hpp"
 #include "kernels/cpu/kernel.hpp"
 #include "kernels/cuda/compact/format.hpp"
 #include "kernels/cuda/kernel.hpp"
@@ -11,6 +12,9 @@ namespace sparseline {
 /// Those of the target's device.
 std::span<const cpu::Family> families_for(const cpu::Target& target);
 std::span<const cuda::Family> families_for(const cuda::Target& target);
+
+/// Those for int8 weights on the CPU, which only a Linear has.
+std::span<const cpu::int8::Family> int8_families();
 
 /// Those for bf16 and fp16 weights on a GPU, which only a Linear has.
 std::span<const cuda::compact::Format> compact_families();

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <utility>
 
 #include "core/numbers.hpp"
 #include "kernels/cpu/convert.hpp"
+#include "kernels/cpu/transpose.hpp"
 
 namespace sparseline::cpu {
 namespace {
@@ -16,21 +16,6 @@ constexpr int kSide = 4;
 /// Rows go a few at a time through this many neurons, whose lines stay in L1. All of a block's rows
 /// at once could fall into one set of the cache.
 constexpr std::int64_t kNeuronsAtOnce = 128;
-
-using Four = float __attribute__((vector_size(kSide * sizeof(float))));
-
-/// Copies a square from the addresses from(i) to the addresses to(i), transposed.
-void copy_square(auto from, auto to) {
-  std::array<Four, kSide> lines{};
-  for (int i = 0; i < kSide; ++i) std::memcpy(&lines[i], from(i), sizeof(Four));
-  for (int round = 0; round < 2; ++round) {
-    lines = {__builtin_shufflevector(lines[0], lines[2], 0, 4, 1, 5),
-             __builtin_shufflevector(lines[0], lines[2], 2, 6, 3, 7),
-             __builtin_shufflevector(lines[1], lines[3], 0, 4, 1, 5),
-             __builtin_shufflevector(lines[1], lines[3], 2, 6, 3, 7)};
-  }
-  for (int i = 0; i < kSide; ++i) std::memcpy(to(i), &lines[i], sizeof(Four));
-}
 
 /// Copies between a block and row-major rows, towards the side that is not const. row_at(place) is
 /// the address of that row's column `first`.
@@ -53,9 +38,9 @@ void transpose(const RowBlock& block, const Columns& columns, const auto& row_at
       const auto in_rows = [&](int i) { return rows[i] + neuron; };
       const auto in_lines = [&](int i) { return lines + slot_of[neuron + i] * width; };
       if constexpr (kImports) {
-        copy_square(in_rows, in_lines);
+        copy_square<float>(in_rows, in_lines);
       } else {
-        copy_square(in_lines, in_rows);
+        copy_square<float>(in_lines, in_rows);
       }
     }
     for (int i = 0; i < count; ++i) {

@@ -88,6 +88,9 @@ class Kernel {
     return false;
   }
 
+  /// The weights that were packed: [output slot][input slot].
+  [[nodiscard]] virtual SparseMatrix unpack() const = 0;
+
   Outline outline;
 };
 

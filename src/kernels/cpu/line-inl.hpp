@@ -78,6 +78,19 @@ HWY_INLINE std::uint64_t with_line(std::int64_t rows, auto action) {
   return rows < BlockLine::kRows ? action(HalfLine{}) : action(BlockLine{});
 }
 
+/// NaN stays NaN.
+template <class Floats>
+HWY_INLINE hn::Vec<Floats> clamped(Floats floats, hn::Vec<Floats> value, float lowest,
+                                   float highest) {
+  const auto low = hn::Set(floats, lowest);
+  const auto high = hn::Set(floats, highest);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+  return hn::Min(high, hn::Max(low, value));  // Given a NaN, x86 returns the second operand.
+#else
+  return hn::IfThenElse(hn::Lt(value, low), low, hn::IfThenElse(hn::Gt(value, high), high, value));
+#endif
+}
+
 /// Turns sums into outputs, and notes the rows in which any is not zero.
 template <class Line>
 class Finisher {
@@ -114,14 +127,7 @@ class Finisher {
 
   [[nodiscard]] HWY_INLINE Vector activate(Vector sum, Vector bias) const {
     if (!epilogue_.bias_always) bias = hn::IfThenZeroElse(hn::Eq(sum, hn::Zero(Floats())), bias);
-    sum = hn::Add(sum, bias);
-    const Vector low = hn::Set(Floats(), epilogue_.low);
-    const Vector high = hn::Set(Floats(), epilogue_.high);
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
-    return hn::Min(high, hn::Max(low, sum));  // Given a NaN, x86 returns the second operand.
-#else
-    return hn::IfThenElse(hn::Lt(sum, low), low, hn::IfThenElse(hn::Gt(sum, high), high, sum));
-#endif
+    return clamped(Floats(), hn::Add(sum, bias), epilogue_.low, epilogue_.high);
   }
 
   Epilogue epilogue_;

@@ -64,9 +64,12 @@ std::vector<Part> cut_parts(std::int32_t slots, int count,
   return parts;
 }
 
-bool shares_a_row(const Outline& kernel, const Target& target) {
-  const double clocks = kernel.cost.row_clocks;
+bool is_worth_sharing(double clocks, const Target& target) {
   return clocks / target.threads + barrier_clocks(target) < clocks;
+}
+
+bool shares_a_row(const Outline& kernel, const Target& target) {
+  return is_worth_sharing(kernel.cost.row_clocks, target);
 }
 
 Sharing::Sharing(const Target& target)

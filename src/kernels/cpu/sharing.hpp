@@ -28,6 +28,9 @@ std::vector<Part> cut_parts(std::int32_t slots, int count,
                             const std::function<std::int64_t(std::int32_t)>& work_before,
                             int grain = kTile);
 
+/// Whether work that takes one thread so many clocks is done sooner by all.
+bool is_worth_sharing(double clocks, const Target& target);
+
 /// Whether even a single row is worth all the threads.
 bool shares_a_row(const Outline& kernel, const Target& target);
 

@@ -23,6 +23,11 @@ struct Target {
   double clock = 3e9;                       ///< A typical one will do to compare kernels.
   ElementType element = ElementType::fp32;  ///< In which the weights are exact.
 
+  // Beyond AVX-512. No kernel uses AMX, but dense libraries do.
+  bool has_vnni = false;
+  bool has_vbmi = false;
+  bool has_amx = false;
+
   /// This machine, with its best instruction set and the calling thread's number of threads.
   static Target here();
 

@@ -32,6 +32,11 @@ Target Target::here() {
   target.l1_bytes = device::cache_bytes(1);
   target.l2_bytes = device::cache_bytes(2);
   target.l3_bytes = device::cache_bytes(3);
+  if (target.block_rows == kMostBlockRows) {
+    target.has_vnni = device::processor_has("avx512_vnni");
+    target.has_vbmi = device::processor_has("avx512vbmi");
+    target.has_amx = device::processor_has("amx_int8");
+  }
   return target;
 }
 

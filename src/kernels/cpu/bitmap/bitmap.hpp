@@ -47,6 +47,7 @@ struct Packed final : Kernel {
   std::vector<Bits> bits;                ///< [tile][chunk]
   std::vector<std::byte> values;         ///< Tile after tile.
   std::vector<std::int64_t> tile_start;  ///< Among the values, in bytes.
+  ElementType type{};                    ///< Of the values.
   LayerPlan layer;                       ///< With no edges.
   Function* function = nullptr;
 
@@ -60,6 +61,8 @@ struct Packed final : Kernel {
   void launch_together(std::size_t part, const Blocks& blocks) const override {
     function(*this, outline.parts[part], blocks);
   }
+
+  [[nodiscard]] SparseMatrix unpack() const override;
 };
 
 /// Fills in the bits and the values. The weights must be exact in that type.

@@ -94,7 +94,8 @@ struct Decoded {
 };
 
 /// Within each of the four squares that lie side by side in the words.
-HWY_INLINE Bits transposed(Bits bits) {
+HWY_INLINE Bits transposed(const Bits& square) {
+  Bits bits = square;
   std::uint64_t lower = 0x00FF00FF00FF00FFU;
 #pragma GCC unroll 4
   for (unsigned side = kTile / 2; side > 0; side /= 2, lower ^= lower << side) {

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "core/element.hpp"
+#include "core/matrix_tools.hpp"
 #include "core/parallel.hpp"
 #include "kernels/cpu/bitmap/bitmap.hpp"
 
@@ -18,21 +19,33 @@ std::byte* write_value(float value, ElementType type, std::byte* to) {
   return to + size_of(type);
 }
 
-/// Returns the end of its values.
-std::byte* pack_chunk(const Chunk& weights, ElementType type, Bits& bits, std::byte* values) {
+float read_value(const std::byte* from, ElementType type) {
+  std::uint32_t bits = 0;
+  std::memcpy(&bits, from, size_of(type));
+  return type == ElementType::fp32 ? std::bit_cast<float>(bits) : from_bits(bits, type);
+}
+
+/// Calls visit(word, bit, input, output) for a chunk's weights, in the order of their values.
+void for_places(ElementType type, const auto& visit) {
   const int inputs = inputs_per_step(size_of(type));
   const int field_bits = inputs * kTile;
   for (int field = 0; field < kChunk; field += field_bits) {
     for (int word = 0; word < kTile; ++word) {
       for (int bit = 0; bit < field_bits; ++bit) {
-        const float weight =
-            weights[field + (bit & (inputs - 1)) * kTile + word][bit >> (inputs - 1)];
-        if (weight == 0) continue;
-        bits[word] |= std::uint64_t{1} << (field + bit);
-        values = write_value(weight, type, values);
+        visit(word, std::uint64_t{1} << (field + bit), field + (bit & (inputs - 1)) * kTile + word,
+              bit >> (inputs - 1));
       }
     }
   }
+}
+
+/// Returns the end of its values.
+std::byte* pack_chunk(const Chunk& weights, ElementType type, Bits& bits, std::byte* values) {
+  for_places(type, [&](int word, std::uint64_t bit, int input, int output) {
+    if (weights[input][output] == 0) return;
+    bits[word] |= bit;
+    values = write_value(weights[input][output], type, values);
+  });
   return values;
 }
 
@@ -40,6 +53,7 @@ std::byte* pack_chunk(const Chunk& weights, ElementType type, Bits& bits, std::b
 
 void pack_edges(const SparseMatrix& by_output, ElementType type, Packed& packed) {
   const std::int64_t tiles = by_output.rows() / kTile;
+  packed.type = type;
   packed.chunks = static_cast<int>(ceil_div(by_output.columns(), kChunk));
   packed.bits.resize(tiles * packed.chunks);
   packed.values.resize(by_output.nonzeros() * size_of(type) + kOverreadBytes);
@@ -62,6 +76,23 @@ void pack_edges(const SparseMatrix& by_output, ElementType type, Packed& packed)
       values = pack_chunk(weights, type, packed.bits[tile * packed.chunks + chunk], values);
     }
   });
+}
+
+SparseMatrix Packed::unpack() const {
+  std::vector<std::vector<Entry>> entries(tile_start.size());
+  parallel_for(std::ssize(entries), [&](std::int64_t tile) {
+    const std::byte* value = &values[tile_start[tile]];
+    for (int chunk = 0; chunk < chunks; ++chunk) {
+      const Bits& own = bits[tile * chunks + chunk];
+      for_places(type, [&](int word, std::uint64_t bit, int input, int output) {
+        if ((own[word] & bit) == 0) return;
+        entries[tile].push_back({static_cast<std::int32_t>(tile * kTile + output),
+                                 chunk * kChunk + input, read_value(value, type)});
+        value += size_of(type);
+      });
+    }
+  });
+  return from_entries(layer.outputs, layer.inputs, std::move(entries));
 }
 
 }  // namespace sparseline::cpu::bitmap

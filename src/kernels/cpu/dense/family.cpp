@@ -19,6 +19,8 @@ struct Packed final : Kernel {
   std::uint64_t launch(std::size_t part, const Operands& operands) const override {
     return function(layer, outline.parts[part], operands);
   }
+
+  [[nodiscard]] SparseMatrix unpack() const override { return layer.all_edges(); }
 };
 
 Cost cost_of(const Problem& problem) {

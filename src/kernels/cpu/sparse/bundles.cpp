@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/matrix_tools.hpp"
+#include "core/parallel.hpp"
 #include "kernels/cpu/sparse/sparse.hpp"
 
 namespace sparseline::cpu::sparse {
@@ -68,6 +70,28 @@ Bundles bundle_outputs(const LayerPlan& layer, const Part& part, int pass_lines)
     rest = rest.subspan(members.size());
   }
   return bundles;
+}
+
+SparseMatrix Packed::unpack() const {
+  std::vector<RowBuilder> loose(layer.outputs - layer.first_loose());
+  parallel_for(std::ssize(bundles), [&](std::int64_t part) {
+    const EdgeBundle* edges = bundles[part].edges.data();
+    for (const auto& [slots, first_input, length] : bundles[part].bundles) {
+      for (int j = 0; j < kBundle && (j == 0 || slots[j] != slots[j - 1]); ++j) {
+        for (const auto& [weights, inputs] : std::span(edges, length)) {
+          loose[slots[j] - layer.first_loose()].add(first_input + inputs[j], weights[j]);
+        }
+      }
+      edges += length;
+    }
+  });
+  LayerPlan whole = layer;
+  whole.loose =
+      build_rows(std::ssize(loose), layer.inputs, [&](std::int64_t row, RowBuilder& builder) {
+        const auto [inputs, weights] = std::move(loose[row]);
+        for (std::size_t i = 0; i < inputs.size(); ++i) builder.add(inputs[i], weights[i]);
+      });
+  return whole.all_edges();
 }
 
 }  // namespace sparseline::cpu::sparse

@@ -49,6 +49,8 @@ struct Packed final : Kernel {
   std::uint64_t launch(std::size_t part, const Operands& operands) const override {
     return function(*this, part, operands);
   }
+
+  [[nodiscard]] SparseMatrix unpack() const override;
 };
 
 }  // namespace sparseline::cpu::sparse

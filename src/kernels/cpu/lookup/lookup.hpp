@@ -1,0 +1,57 @@
+#pragma once
+
+// The vectors lie across the outputs, and 64 neighbouring inputs of a row fill a register: a table.
+// One byte permutation looks up four inputs for each of 16 outputs, and one dot product adds them.
+
+#include "kernels/cpu/int8/family.hpp"
+
+#ifndef L_PITCH
+#define L_PITCH 256
+#define L_HOP 192
+#define L_ALIGN 1
+#endif
+
+namespace sparseline::cpu::lookup {
+
+inline constexpr int kTable = 64;
+inline constexpr int kRows = 16;
+
+/// A block lies as [stretch][row][kPitch]. Stretches overlap, so that each table lies within one.
+inline constexpr int kPitch = L_PITCH;
+inline constexpr int kStretch = L_HOP;
+inline constexpr int kStretchBytes = kRows * kPitch;
+
+/// The next four edges of each output in a tile, as far as they lie in one table.
+struct alignas(64) Step {
+  std::array<std::uint8_t, kTable> inputs;  ///< In the table.
+  std::array<std::int8_t, kTable> weights;  ///< Zero where an output has no more.
+};
+
+/// One tile's steps within one pass over the inputs.
+struct Run {
+  std::int32_t first_stretch;
+  std::uint16_t tile;  ///< In its panel.
+  std::uint16_t length;
+};
+
+/// A tile takes as many steps as its longest output. So a group's outputs lie in order of length,
+/// and this has the place of each.
+struct alignas(64) Places : std::array<std::uint32_t, int8::kGroup> {};
+
+struct Panel {
+  std::vector<Run> runs;  ///< Pass after pass.
+  std::vector<Step> steps;
+  std::vector<std::uint16_t> tables;  ///< For each step, in bytes from its run's first stretch.
+  std::vector<Places> places;         ///< For each group.
+};
+
+/// `next` is the panel that is likely to follow.
+using Function = void(const Panel& panel, const Panel& next, std::int64_t first_group,
+                      const int8::RowBlock& block);
+
+bool has_instructions(const Target& target);
+
+/// Without those instructions it is a plain loop, by which any processor can test the packing.
+Function* function_for(const Target& target);
+
+}  // namespace sparseline::cpu::lookup
