@@ -3,6 +3,7 @@
 // What a CPU family packs a layer into.
 
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -88,8 +89,10 @@ class Kernel {
     return false;
   }
 
-  /// The weights that were packed: [output slot][input slot].
-  [[nodiscard]] virtual SparseMatrix unpack() const = 0;
+  /// The weights that were packed: [output slot][input slot]. Every family's kernel has this.
+  [[nodiscard]] virtual SparseMatrix unpack() const {
+    throw std::logic_error(outline.description + " holds no weights of its own");
+  }
 
   Outline outline;
 };
