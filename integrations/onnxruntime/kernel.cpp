@@ -29,7 +29,16 @@ Shape shape_now(Ort::ConstValue value) { return value.GetTensorTypeAndShapeInfo(
 }  // namespace
 
 ElementType element_type_of(DataType type) {
-  return type == kHalf ? ElementType::fp16 : ElementType::fp32;
+  switch (type) {
+    case kHalf:
+      return ElementType::fp16;
+    case kInt8:
+      return ElementType::int8;
+    case kUint8:
+      return ElementType::uint8;
+    default:
+      return ElementType::fp32;
+  }
 }
 
 Kernel::Kernel(Linear layer, Operands operands, Node fused)
@@ -48,6 +57,14 @@ Kernel::Kernel(Linear layer, Operands operands, Node fused)
 
 Ort::ConstValue Kernel::input(const Ort::KernelContext& context, const std::string& name) const {
   return context.GetInput(std::ranges::find(input_names_, name) - input_names_.begin());
+}
+
+float Kernel::read(const Ort::KernelContext& context, const Scalar& scalar) const {
+  if (scalar.name.empty()) return scalar.constant;
+  const Ort::ConstValue value = input(context, scalar.name);
+  const auto info = value.GetTensorTypeAndShapeInfo();
+  if (info.GetElementCount() != 1) throw InputError(scalar.name + " must be one number");
+  return number_at(value.GetTensorRawData(), info.GetElementType(), 0);
 }
 
 Shape Kernel::shape_of_product(const Shape& x) const {
@@ -92,7 +109,12 @@ void Kernel::multiply(const Ort::KernelContext& context, const TensorView& y) co
   Ort::MemoryAllocation workspace = allocator.GetAllocation(bytes);
   const RunContext lent{.workspace = {static_cast<std::byte*>(workspace.get()), bytes},
                         .parallel_for = threads_of(context)};
-  layer_.run(x, y, lent);
+  if (x.type == layer_.type()) {
+    layer_.run(x, y, lent);
+  } else {
+    const auto zero_point = static_cast<std::int32_t>(read(context, operands_.zero_point));
+    layer_.run_quantized(x, read(context, operands_.scale), zero_point, y, lent);
+  }
 }
 
 }  // namespace sparseline::ort

@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
+#include <cmath>
+#include <cstring>
 
 #include "kernel.hpp"
 #include "sparseline/error.hpp"
@@ -16,6 +17,8 @@ constexpr double kFewestZeros = 0.2;
 
 /// With fewer weights a call takes longer than its product.
 constexpr std::int64_t kFewestWeights = 4096;
+
+constexpr std::int64_t kRowsOfAPrompt = 128;
 
 /// Calls action(Bits{}) with the unsigned integer that is as large as an element.
 auto with_bits_of(DataType type, const auto& action) {
@@ -72,42 +75,85 @@ std::vector<Bits> by_output(const Weight& weight) {
   return copy;
 }
 
-Linear pack(const Product& product, const LinearOptions& options) {
-  const Weight& weight = product.weight;
-  if (weight.is_quantized()) throw InputError("its weight is quantized");
-  const float factor = weight.scales[0];
-  if (factor != 1 && weight.values.type == kHalf) throw InputError("it is fp16, and has a factor");
-  return with_bits_of(weight.values.type, [&]<class Bits>(Bits) {
-    std::vector<Bits> values = by_output<Bits>(weight);
-    if constexpr (sizeof(Bits) == sizeof(float)) {
-      for (Bits& bits : values) bits = std::bit_cast<Bits>(std::bit_cast<float>(bits) * factor);
-    }
-    return Linear(ConstTensorView{values.data(), weight.outputs(), weight.inputs(),
-                                  element_type_of(weight.values.type)},
-                  product.bias, options);
-  });
+ConstTensorView view_of(const auto& values, const Weight& weight) {
+  return {values.data(), weight.outputs(), weight.inputs(), element_type_of(weight.values.type)};
+}
+
+Linear pack(const Weight& weight, std::span<const float> bias, const LinearOptions& options) {
+  if (weight.is_quantized()) {
+    const std::vector<std::int32_t> zero_points(weight.zero_points.begin(),
+                                                weight.zero_points.end());
+    const auto values = by_output<std::uint8_t>(weight);
+    return Linear::from_quantized({view_of(values, weight), weight.scales, zero_points}, bias,
+                                  options);
+  }
+  if (weight.values.type == kHalf) {
+    if (weight.scales[0] != 1) throw InputError("its fp16 weight would be rounded by its factor");
+    return Linear(view_of(by_output<std::uint16_t>(weight), weight), bias, options);
+  }
+  std::vector<float> values = by_output<float>(weight);
+  for (float& value : values) value *= weight.scales[0];
+  return Linear(view_of(values, weight), bias, options);
+}
+
+/// Over ONNX Runtime, which widens fp16 before it multiplies.
+double speedup_of(const Linear& layer, const Weight& weight, std::int64_t rows) {
+  return layer.expected_speedup(rows,
+                                weight.is_quantized() ? ElementType::int8 : ElementType::fp32);
 }
 
 Verdict weigh(const Product& product, const Settings& settings, std::int64_t rows) {
-  Verdict verdict{.zeros = share_of_zeros(product.weight)};
+  const Weight& weight = product.weight;
+  Verdict verdict{.zeros = share_of_zeros(weight)};
   try {
     if (verdict.zeros < kFewestZeros) throw InputError("too few zeros");
-    if (product.weight.values.size() < kFewestWeights) throw InputError("too small");
-    verdict.layer = pack(
-        product,
-        {.device = Device::cpu, .rows = rows, .threads = settings.threads, .clamp = product.clamp});
-    verdict.why = verdict.layer->describe(rows == 0 ? 128 : rows);
+    if (weight.values.size() < kFewestWeights) throw InputError("too small");
+    const Linear layer = pack(weight, product.bias,
+                              {.device = Device::cpu,
+                               .rows = rows,
+                               .threads = settings.threads,
+                               .clamp = product.clamp,
+                               .one_input_scale = true});
+    // Rows that are not known may be a prompt's or a single token's, and neither must lose.
+    double least = INFINITY;
+    std::string estimates;
+    for (const std::int64_t count : rows == 0 ? Shape{kRowsOfAPrompt, 1} : Shape{rows}) {
+      const double speedup = speedup_of(layer, weight, count);
+      least = std::min(least, speedup);
+      estimates += fmt::format("{} {:.2f}x at {} row{}", estimates.empty() ? "" : ",", speedup,
+                               count, count == 1 ? "" : "s");
+    }
+    if (least >= settings.min_speedup) verdict.layer = layer;
+    verdict.why = "expected speed" + estimates;
   } catch (const InputError& error) {
     verdict.why = error.what();
   }
   return verdict;
 }
 
+/// As a cache of keys and values has: batch, head, token and feature.
+bool any_has_four_axes(const std::vector<Value>& values) {
+  return std::ranges::any_of(values,
+                             [](Value v) { return shape_of(v).value_or(Shape{}).size() >= 4; });
+}
+
 }  // namespace
+
+Packer::Packer(const Settings& settings, Ort::ConstGraph graph)
+    : settings_(settings),
+      may_decode_(graph.GetParentNode() != nullptr ||
+                  (any_has_four_axes(graph.GetInputs()) && any_has_four_axes(graph.GetOutputs()))) {
+}
+
+std::int64_t Packer::usual_rows(const Product& product) const {
+  if (product.rows != 0) return product.rows;
+  if (settings_.rows != 0) return settings_.rows;
+  return product.is_of_sequences && !may_decode_ ? kRowsOfAPrompt : 0;
+}
 
 Verdict Packer::judge(const Product& product) {
   const Weight& weight = product.weight;
-  const std::int64_t rows = product.rows != 0 ? product.rows : settings_.rows;
+  const std::int64_t rows = usual_rows(product);
   Key key{weight.name,  weight.by_output,  weight.scales, weight.zero_points,
           product.bias, product.clamp.low, rows};
   if (const auto found = verdicts_.find(key); found != verdicts_.end()) {

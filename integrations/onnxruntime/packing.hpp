@@ -13,7 +13,7 @@ namespace sparseline::ort {
 
 struct Verdict {
   std::optional<Linear> layer{};  ///< Nothing if the product stays with ONNX Runtime.
-  std::string why{};              ///< The kernel and its gain, or why there is none.
+  std::string why{};              ///< The expected gain, or why there is none.
   double zeros = 0;               ///< As a share of the weights.
   bool is_shared = false;         ///< An earlier product has the same layer.
 };
@@ -21,15 +21,19 @@ struct Verdict {
 /// For the products of one graph. Those that are alike, as in ALBERT, share a layer.
 class Packer {
  public:
-  explicit Packer(const Settings& settings) : settings_(settings) {}
+  Packer(const Settings& settings, Ort::ConstGraph graph);
 
   Verdict judge(const Product& product);
 
  private:
+  /// 0 if they may be one or many.
+  [[nodiscard]] std::int64_t usual_rows(const Product& product) const;
+
   using Numbers = std::vector<float>;
   using Key = std::tuple<std::string, bool, Numbers, Numbers, Numbers, float, std::int64_t>;
 
   Settings settings_;
+  bool may_decode_;  ///< One token at a time.
   std::map<Key, Verdict> verdicts_;
 };
 

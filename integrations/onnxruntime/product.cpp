@@ -116,6 +116,14 @@ class Matcher {
     read_bias(input_of(node_, 6), 1);
   }
 
+  /// That and the DynamicQuantizeLinear before it.
+  void read_quantizing_product() {
+    read_quantized_weight(input_of(node_, 3));
+    read_input(input_of(node_, 0));
+    scale_by(parameters_of(input_of(node_, 2), weight().outputs()));
+    read_bias(input_of(node_, 4), 1);
+  }
+
   Product with_epilogue() && {
     if (operands().residual.empty()) {
       if (product_.clamp.low != 0) take_added_bias();
@@ -205,6 +213,7 @@ class Matcher {
     operands().x = x.GetName();
     if (const auto shape = shape_of(x); shape && !shape->empty()) {
       product_.rows = std::max<std::int64_t>(0, rows_in(*shape));
+      product_.is_of_sequences = shape->size() >= 3;
     }
   }
 
@@ -347,7 +356,7 @@ std::optional<Product> product_at(Node node, const std::set<std::size_t>& claime
       {"com.microsoft.FusedGemm", {&Matcher::read_float_product}},
       {"MatMulInteger", {&Matcher::read_integer_product}},
       {"com.microsoft.MatMulIntegerToFloat", {&Matcher::read_fused_integer_product}},
-      {"com.microsoft.DynamicQuantizeMatMul", {nullptr}},
+      {"com.microsoft.DynamicQuantizeMatMul", {&Matcher::read_quantizing_product}},
       {"com.microsoft.MatMulNBits", {nullptr}},
       {"com.microsoft.Attention", {nullptr}},
       {"com.microsoft.QAttention", {nullptr}},

@@ -51,7 +51,8 @@ struct Product {
   Weight weight;
   std::vector<float> bias;  ///< Empty, or one for each output.
   Clamp clamp;
-  std::int64_t rows = 0;  ///< Of x, if the model fixes them.
+  bool is_of_sequences = true;  ///< Unless x is known to have fewer than three axes.
+  std::int64_t rows = 0;        ///< Of x, if the model fixes them.
 };
 
 /// The product around `node`, or nothing if that does not multiply by a weight.

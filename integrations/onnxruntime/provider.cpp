@@ -51,7 +51,7 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
 
 std::vector<std::vector<Node>> Provider::pack_products(Ort::ConstGraph graph) {
   claims_.clear();
-  Packer packer(settings_);
+  Packer packer(settings_, graph);
   std::vector<std::vector<Node>> groups;
   std::set<std::size_t> claimed;
   for (const Node& node : graph.GetNodes()) {

@@ -1,5 +1,7 @@
 """Which nodes the execution provider takes, and that they then give ONNX Runtime's results."""
 
+import re
+
 import numpy as np
 import onnxruntime as ort
 import pytest
@@ -218,6 +220,28 @@ def test_what_is_left_says_why_and_runs_as_before(source, x, why):
     assert why in outcome
     expected = ort.InferenceSession(source, options()).run(None, {"x": x})
     np.testing.assert_array_equal(session.run(None, {"x": x}), expected)
+
+
+CACHED = "float[B, T, K] x, float[B, 2, P, 8] past", "float[] y, float[B, 2, P, 8] present"
+
+
+@pytest.mark.parametrize(
+    ("source", "hint", "rows"),
+    [
+        (graph("y = MatMul(x, w)", "float[B, T, K] x"), None, ["128"]),
+        (graph("y = MatMul(x, w)", "float[B, T, K] x"), 5, ["5"]),
+        (graph("y = MatMul(x, w)", "float[2, 3, K] x"), 5, ["6"]),
+        (graph("y = MatMul(x, w)"), None, ["128", "1"]),
+        (graph("y = MatMul(x, w) present = Neg(past)", *CACHED), None, ["128", "1"]),
+    ],
+    ids=["sequences", "hinted", "fixed", "rows", "decoder"],
+)
+def test_a_product_must_gain_at_the_rows_that_it_may_get(source, hint, rows):
+    (outcome,) = outcomes(slo.session(source, options(), rows=hint))
+    assert re.findall(r"x at (\d+) row", outcome) == rows
+    least = min(map(float, re.findall(r"([\d.]+)x at", outcome)))
+    for wanted, count in (max(least - 0.01, 0), 1), (least + 0.01, 0):
+        assert taken(slo.session(source, options(), rows=hint, min_speedup=wanted)) == count
 
 
 def test_a_product_of_two_inputs_is_not_listed():
