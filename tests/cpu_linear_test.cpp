@@ -156,6 +156,19 @@ TEST(CpuLinear, StaysSparseAtHalfZerosWithNoHintOfRows) {
   EXPECT_LT(layer.bytes(), sizeof(float) * 512 * 4096) << layer.describe(1);
 }
 
+TEST(CpuLinear, LeavesOpenblasAndItsThreadsToTheHost) {
+  const Linear layer(generate::random_weights(2048, 1024, 1, 0), {}, {.rows = 4096});
+  EXPECT_THAT(layer.describe(4096), ::testing::HasSubstr("tiles"));
+}
+
+TEST(CpuLinear, KeepsSixteenBitsInItsBundles) {
+  const SparseMatrix weights =
+      with_values(generate::random_weights(512, 4096, 0.1, 0), [](float) { return 1.0F; });
+  const Linear layer =
+      Linear::State::make(weights, {}, {}, Settings("family=sparse"), false, ElementType::bf16);
+  EXPECT_LE(static_cast<double>(layer.bytes()), 0.23 * 2 * 512 * 4096);
+}
+
 TEST(CpuLinear, ExpectsToBeatDenseOnlyWithZeros) {
   for (const int rows : {1, 128}) {
     const auto speedup = [&](double density) {

@@ -32,7 +32,8 @@ struct Pinned {
 std::vector<Pinned> every_family() {
   std::vector<Pinned> all{{Device::cpu, ""}};
   for (const auto& family : families_for(cpu::Target{})) {
-    all.push_back({Device::cpu, "family=" + std::string(family.name)});
+    if (family.name != "openblas")
+      all.push_back({Device::cpu, "family=" + std::string(family.name)});
   }
   if (!has_gpu()) return all;
   all.push_back({Device::cuda, ""});

@@ -25,12 +25,22 @@ class RowNumbers {
   int width_;
 };
 
+/// OpenBLAS has one number of threads for the whole process, which belongs to a Linear's host.
+LinearSource without_blas(LinearSource source) {
+  auto& families = source.settings.families;
+  if (families.contains("openblas")) fail("a Linear does not call OpenBLAS");
+  if (!families.empty()) return source;
+  for (const cpu::Family& family : families_for(cpu::Target{})) families.emplace(family.name);
+  families.erase("openblas");
+  return source;
+}
+
 class CpuLinear final : public Linear::State {
  public:
   CpuLinear(const LinearSource& source, ElementType element)
       : input_slots_(Numbering::identity(source.weight.columns()).slot_of) {
     type = target_.element = element;
-    auto [problem, choice, layer, numbering] = plan_linear(source, target_, {});
+    auto [problem, choice, layer, numbering] = plan_linear(without_blas(source), target_, {});
     problem_ = problem;
     family_ = choice.family;
     outputs_in_order_ = numbering.is_identity();
@@ -40,7 +50,6 @@ class CpuLinear final : public Linear::State {
   }
 
   [[nodiscard]] std::size_t workspace_bytes(std::int64_t rows) const override {
-    if (outline().layout == Layout::row_major) return 0;
     const int width = target_.width_for(rows);
     return sizeof(float) * block_floats(width) * blocks_in_flight(rows, width);
   }
@@ -48,15 +57,7 @@ class CpuLinear final : public Linear::State {
   void launch(const ConstTensorView& x, const TensorView& y, std::byte* workspace,
               const RunContext& context) const override {
     const ThreadLimit limit(openmp_threads(context, target_.threads));
-    if (outline().layout == Layout::blocked) {
-      run_in_blocks(x, y, reinterpret_cast<float*>(workspace), CallThreads(context));
-      return;
-    }
-    const cpu::Operands all{cpu::rows_of<const float>(x), cpu::rows_of<float>(y), x.rows};
-    const bool shared = x.rows > 1 || shares_a_row(outline(), target_);
-    (shared ? CallThreads(context) : CallThreads())
-        .for_each(std::ssize(outline().parts),
-                  [&](std::int64_t part) { kernel_->launch(part, all); });
+    run_in_blocks(x, y, reinterpret_cast<float*>(workspace), CallThreads(context));
   }
 
   [[nodiscard]] std::string describe(std::int64_t rows) const override {

@@ -49,10 +49,6 @@ struct Packed final : Kernel {
     return true;
   }
 
-  [[nodiscard]] SparseMatrix unpack() const override {
-    return SparseMatrix::from_dense(outline.outputs, outline.inputs, weights);
-  }
-
   void multiply(const Part& part, const Operands& operands) const {
     const auto& [in, out, rows] = operands;
     device::blas_multiply(

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/element.hpp"
 #include "core/matrix_tools.hpp"
 #include "core/parallel.hpp"
 #include "kernels/cpu/sparse/sparse.hpp"
@@ -37,53 +38,86 @@ std::vector<EdgeList> cut_lists(const LayerPlan& layer, const Part& part, int pa
   return lists;
 }
 
-/// A bundle that is short of outputs repeats its last one.
-void add_bundle(std::span<const EdgeList> members, int pass_lines, Bundles& part) {
+template <ElementType kType>
+void add_bundle(std::span<const EdgeList> members, int pass_lines, std::vector<Bundle>& bundles,
+                Edges<kType>& all) {
   Bundle bundle{{}, members[0].pass * pass_lines, static_cast<int>(members[0].inputs.size())};
-  const std::size_t first = part.edges.size();
-  part.edges.resize(first + bundle.length);
+  const std::size_t first = all.size();
+  all.resize(first + bundle.length);
   for (std::size_t member = 0; member < kBundle; ++member) {
+    // A bundle that is short of outputs repeats its last one.
     const auto& [pass, slot, inputs, weights] = members[std::min(member, members.size() - 1)];
     bundle.slots[member] = slot;
-    for (std::size_t k = 0; !inputs.empty() && first + k < part.edges.size(); ++k) {
-      EdgeBundle& edges = part.edges[first + k];
+    for (std::size_t k = 0; !inputs.empty() && first + k < all.size(); ++k) {
+      EdgeBundle<kType>& edges = all[first + k];
       edges.inputs[member] = inputs[std::min(k, inputs.size() - 1)] - bundle.first_input;
-      edges.weights[member] = k < weights.size() ? weights[k] : 0;
+      if (k >= weights.size()) continue;
+      if constexpr (kType == ElementType::fp32) {
+        edges.weights[member] = weights[k];
+      } else {
+        edges.weights[member] = to_bits(weights[k], kType);
+      }
     }
   }
-  part.bundles.push_back(bundle);
+  bundles.push_back(bundle);
 }
 
-}  // namespace
-
-Bundles bundle_outputs(const LayerPlan& layer, const Part& part, int pass_lines) {
-  Bundles bundles;
-  const auto lists = cut_lists(layer, part, pass_lines);
-  for (std::span rest(lists); !rest.empty();) {
+template <ElementType kType>
+Bundles bundle_lists(std::span<const EdgeList> rest, int pass_lines) {
+  std::vector<Bundle> bundles;
+  Edges<kType> edges;
+  while (!rest.empty()) {
     // Empty outputs keep to themselves, so that no padding brings them a NaN.
     const auto is_alike = [&](const EdgeList& other) {
       return other.pass == rest[0].pass && other.inputs.empty() == rest[0].inputs.empty();
     };
     const auto members = rest.first(
         std::ranges::count_if(rest.first(std::min<std::size_t>(kBundle, rest.size())), is_alike));
-    add_bundle(members, pass_lines, bundles);
+    add_bundle(members, pass_lines, bundles, edges);
     rest = rest.subspan(members.size());
   }
-  return bundles;
+  bundles.shrink_to_fit();
+  edges.shrink_to_fit();
+  return {std::move(bundles), std::move(edges)};
+}
+
+/// Adds each edge to the row of its loose output.
+template <ElementType kType>
+void unbundle(std::span<const Bundle> bundles, const Edges<kType>& all, std::int32_t first_loose,
+              std::span<RowBuilder> loose) {
+  const EdgeBundle<kType>* edges = all.data();
+  for (const auto& [slots, first_input, length] : bundles) {
+    for (int j = 0; j < kBundle && (j == 0 || slots[j] != slots[j - 1]); ++j) {
+      for (const auto& step : std::span(edges, length)) {
+        loose[slots[j] - first_loose].add(first_input + step.inputs[j], step.weight(j));
+      }
+    }
+    edges += length;
+  }
+}
+
+}  // namespace
+
+std::size_t Bundles::bytes() const {
+  return std::span(bundles).size_bytes() +
+         std::visit([](const auto& all) { return std::span(all).size_bytes(); }, edges);
+}
+
+Bundles bundle_outputs(const LayerPlan& layer, const Part& part, int pass_lines, ElementType type) {
+  const auto lists = cut_lists(layer, part, pass_lines);
+  if (type == ElementType::fp32) return bundle_lists<ElementType::fp32>(lists, pass_lines);
+  return type == ElementType::fp16 ? bundle_lists<ElementType::fp16>(lists, pass_lines)
+                                   : bundle_lists<ElementType::bf16>(lists, pass_lines);
 }
 
 SparseMatrix Packed::unpack() const {
   std::vector<RowBuilder> loose(layer.outputs - layer.first_loose());
   parallel_for(std::ssize(bundles), [&](std::int64_t part) {
-    const EdgeBundle* edges = bundles[part].edges.data();
-    for (const auto& [slots, first_input, length] : bundles[part].bundles) {
-      for (int j = 0; j < kBundle && (j == 0 || slots[j] != slots[j - 1]); ++j) {
-        for (const auto& [weights, inputs] : std::span(edges, length)) {
-          loose[slots[j] - layer.first_loose()].add(first_input + inputs[j], weights[j]);
-        }
-      }
-      edges += length;
-    }
+    std::visit(
+        [&](const auto& edges) {
+          unbundle(bundles[part].bundles, edges, layer.first_loose(), loose);
+        },
+        bundles[part].edges);
   });
   LayerPlan whole = layer;
   whole.loose =

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "core/element.hpp"
 #include "core/parallel.hpp"
 #include "kernels/cpu/cost.hpp"
 #include "kernels/cpu/sharing.hpp"
@@ -19,7 +20,6 @@ constexpr double kRowEdgeClocks = 1.05;
 constexpr double kBytesPerClock = 3.3;
 
 constexpr int kMostPassLines = 1 << 16;  // A bundle numbers its inputs in 16 bits.
-constexpr double kLooseEdgeBytes = double{sizeof(EdgeBundle)} / kBundle;
 
 struct Config {
   std::optional<int> parts;
@@ -63,10 +63,11 @@ int choose_pass_lines(const Problem& problem) {
 Cost cost_of(const Problem& problem) {
   const double tiled = real(problem.pattern.blocks * kTile * kTile);
   const double loose = real(problem.pattern.loose_edges);
-  Cost cost{kTiledWeightClocks * tiled + loose_clocks(problem, choose_pass_lines(problem)),
-            kRowTiledWeightClocks * tiled + kRowEdgeClocks * loose +
-                kRowOutputClocks * problem.pattern.outputs,
-            sizeof(float) * tiled + kLooseEdgeBytes * loose};
+  Cost cost{
+      kTiledWeightClocks * tiled + loose_clocks(problem, choose_pass_lines(problem)),
+      kRowTiledWeightClocks * tiled + kRowEdgeClocks * loose +
+          kRowOutputClocks * problem.pattern.outputs,
+      sizeof(float) * tiled + (size_of(problem.target.element) + sizeof(std::uint16_t)) * loose};
   if (cost.weight_bytes > 4 * problem.target.l2_bytes) {
     cost.block_clocks += kStreamedEdgeClocks * loose;
   }
@@ -74,7 +75,14 @@ Cost cost_of(const Problem& problem) {
 }
 
 std::optional<double> estimate(const Problem& problem) {
-  return seconds_of(cost_of(problem), problem);
+  // Tiles stay in fp32 and bundles have their indices, so a layer in 16 bits could even grow.
+  constexpr double kMostShare = 0.9;
+  const Cost cost = cost_of(problem);
+  if (problem.target.element != ElementType::fp32 && problem.settings.allows("bitmap") &&
+      cost.weight_bytes > kMostShare * size_of(problem.target.element) * problem.pattern.cells()) {
+    return std::nullopt;
+  }
+  return seconds_of(cost, problem);
 }
 
 std::vector<Settings> candidates(const Problem& problem) {
@@ -115,8 +123,13 @@ std::shared_ptr<const Kernel> pack(const Problem& problem, LayerPlan layer) {
                                cost_of(problem), choose_parts(problem, layer));
   packed->bundles.resize(layer.all_tiled() ? 0 : packed->outline.parts.size());
   parallel_for(std::ssize(packed->bundles), [&](std::int64_t i) {
-    packed->bundles[i] = bundle_outputs(layer, packed->outline.parts[i], pass_lines);
+    packed->bundles[i] =
+        bundle_outputs(layer, packed->outline.parts[i], pass_lines, problem.target.element);
   });
+  std::size_t bytes = std::span(layer.blocks).size_bytes() + std::span(layer.panels).size_bytes();
+  for (const Bundles& part : packed->bundles) bytes += part.bytes();
+  packed->outline.cost.weight_bytes = static_cast<double>(bytes);
+  packed->function = best_function(problem.target.element);
   layer.loose = {};
   packed->layer = std::move(layer);
   return packed;
