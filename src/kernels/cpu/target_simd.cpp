@@ -36,6 +36,8 @@ Target Target::here() {
     target.has_vnni = device::processor_has("avx512_vnni");
     target.has_vbmi = device::processor_has("avx512vbmi");
     target.has_amx = device::processor_has("amx_int8");
+  } else if (target.block_rows == kMostBlockRows / 2) {
+    target.has_vnni = device::processor_has("avx_vnni");
   }
   return target;
 }

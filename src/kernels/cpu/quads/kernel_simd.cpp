@@ -33,7 +33,11 @@ using Words = hn::Vec<decltype(kWords)>;
 template <bool kVnni>
 HWY_INLINE void add_products(Words inputs, Words weights, Words& sums) {
   if constexpr (kVnni) {
+#if HWY_TARGET <= HWY_AVX3
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
+#else
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(inputs.raw), "x"(weights.raw));
+#endif
     return;
   }
   const auto ones = hn::Set(kWords, 0x00010001).raw;
@@ -133,7 +137,7 @@ void launch(const Panel& panel, std::int64_t first_group, int groups, const int8
 }
 
 Functions quads_functions([[maybe_unused]] const Target& target) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   if (target.has_vnni) return {lay_out, launch<true>};
 #endif
   return {lay_out, launch<false>};
