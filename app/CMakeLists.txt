@@ -1,7 +1,7 @@
 add_library(sparseline_bench STATIC
   bench/absent.cpp bench/baseline.cpp bench/benchmark.cpp bench/blocks.cpp bench/cases.cpp bench/ceilings.cpp
   bench/reorder.cpp bench/verify.cpp bench/layers/cases.cpp bench/layers/cold.cpp bench/layers/contest.cpp
-  bench/layers/cpu_arena.cpp)
+  bench/layers/cpu_arena.cpp bench/layers/typed.cpp)
 target_include_directories(sparseline_bench PUBLIC .)
 target_link_libraries(sparseline_bench PUBLIC sparseline_internals)
 
@@ -11,6 +11,17 @@ if(GRAPHBLAS_INCLUDE_DIR)
   target_sources(sparseline_bench PRIVATE bench/graphblas.cpp)
   target_include_directories(sparseline_bench SYSTEM PRIVATE "${GRAPHBLAS_INCLUDE_DIR}")
   target_compile_definitions(sparseline_bench PRIVATE SPARSELINE_HAS_GRAPHBLAS)
+endif()
+# oneDNN 3 has another interface.
+find_path(ONEDNN_INCLUDE_DIR dnnl.h)
+if(ONEDNN_INCLUDE_DIR)
+  file(STRINGS "${ONEDNN_INCLUDE_DIR}/oneapi/dnnl/dnnl_version.h" is_onednn_2 REGEX "VERSION_MAJOR +2$")
+endif()
+if(is_onednn_2)
+  target_sources(sparseline_bench PRIVATE bench/layers/onednn_ways.cpp)
+  target_include_directories(sparseline_bench SYSTEM PRIVATE "${ONEDNN_INCLUDE_DIR}")
+else()
+  target_sources(sparseline_bench PRIVATE bench/layers/onednn_absent.cpp)
 endif()
 if(SPARSELINE_HAS_CUDA)
   target_sources(sparseline_bench PRIVATE bench/cublas.cpp bench/cusparse.cpp bench/cusparse_api.cpp

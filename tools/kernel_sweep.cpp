@@ -6,7 +6,8 @@
 // portable and strict, and settings such as family=resident or on_chip.cluster=4. A case such
 // as 4096x4@0.1,0.01 gives the densities of weights and input.
 //
-// A line may also start with `layer`, a layer of `sparseline bench layers` and its rows.
+// A line may also start with `layer`, a layer of `sparseline bench layers` and its rows. With
+// `linear`, those and a --dtype, it times a Linear on the CPU, cold and packed for those rows.
 //
 // With tune=SECONDS, it tunes for that long from a fresh start. With tune=all it is exhaustive.
 // Each trial goes to standard error.
@@ -20,6 +21,7 @@
 #include "bench/cases.hpp"
 #include "bench/layers/cases.hpp"
 #include "bench/layers/contest.hpp"
+#include "bench/layers/typed.hpp"
 #include "bench/verify.hpp"
 #include "chain/runner.hpp"
 #include "generate/inputs.hpp"
@@ -89,6 +91,7 @@ class Sweep {
     std::string word;
     words >> word;
     if (word == "layer") return time_layer(words);
+    if (word == "linear") return time_linear(words);
     if (word != name_) start_case(word);
     Point point(words);
     if (!point.tuning.empty()) return tune_point(network_, input_, point, Calls::sparse);
@@ -115,6 +118,19 @@ class Sweep {
   }
 
  private:
+  static std::string time_linear(std::istream& words) {
+    std::string name;
+    int rows = 0;
+    std::string type;
+    words >> name >> rows >> type;
+    bench::Contest contest(bench::parse_layer_cases({name}).front().weights(), rows, Device::cpu,
+                           bench::type_named(type));
+    const bench::Entrant own =
+        contest.run_linear({true, rows, Point(words).choices.settings}, false).front();
+    return fmt::format("{:.2f} us ({}){}", 1e6 * own.timing.median, own.way,
+                       own.right ? "" : " WRONG");
+  }
+
   std::string time_layer(std::istream& words) {
     std::string name;
     int rows = 0;

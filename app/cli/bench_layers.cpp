@@ -6,7 +6,9 @@
 #include "bench/layers/cases.hpp"
 #include "bench/layers/compact_contest.hpp"
 #include "bench/layers/contest.hpp"
+#include "bench/layers/typed.hpp"
 #include "cli/command.hpp"
+#include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
 #include "output/image.hpp"
@@ -25,6 +27,7 @@ struct LayerBenchOptions {
   std::string dtype = "fp32";
   bool cold = false;
   bool keep_dense = false;
+  int hint = 0;
   std::optional<std::string> report;
   bool json = false;
 };
@@ -138,17 +141,19 @@ void print_layer_summary(const Json& document) {
   }
 }
 
-/// Nothing for fp32.
-std::optional<bench::CompactRules> compact_rules(const LayerBenchOptions& options, Device device) {
-  if (options.dtype == "fp32") {
-    if (options.keep_dense) fail("--keep-dense needs --dtype bf16 or fp16");
-    if (options.cold && device == Device::cuda) fail("on a GPU, --cold needs --dtype bf16 or fp16");
-    return std::nullopt;
+/// Only for 16 bits on a GPU. Throws if the options do not go together.
+std::optional<bench::CompactRules> compact_rules(const LayerBenchOptions& options, ElementType type,
+                                                 Device device) {
+  if (options.strict_fp32 && type != ElementType::fp32)
+    fail("--strict-fp32 cannot go with --dtype {}", options.dtype);
+  if (options.hint != 0 && type == ElementType::fp32 && !options.cold)
+    fail("--hint needs --cold, or another --dtype than fp32");
+  if (device == Device::cuda && size_of(type) == 2) {
+    return bench::CompactRules{type, options.cold, options.keep_dense, options.choices.portable};
   }
-  if (options.device == Device::cpu) fail("--dtype {} needs the device cuda", options.dtype);
-  if (options.strict_fp32) fail("--strict-fp32 cannot go with --dtype {}", options.dtype);
-  return bench::CompactRules{options.dtype == "bf16" ? ElementType::bf16 : ElementType::fp16,
-                             options.cold, options.keep_dense, options.choices.portable};
+  if (options.keep_dense) fail("--keep-dense needs --dtype bf16 or fp16, and the device cuda");
+  if (options.cold && device == Device::cuda) fail("on a GPU, --cold needs --dtype bf16 or fp16");
+  return std::nullopt;
 }
 
 void run_layer_bench(const LayerBenchOptions& options) {
@@ -158,11 +163,17 @@ void run_layer_bench(const LayerBenchOptions& options) {
   std::optional<io::OutputFile> chart;
   const ImageFormat format = image_format_of(options.report.value_or(""));
   files.open(options.report, chart);
-  const Device device = device_to_time(options.device);
-  const auto rules = compact_rules(options, device);
+  const ElementType type = bench::type_named(options.dtype);
+  if (type == ElementType::int8 && options.device == Device::cuda)
+    fail("--dtype int8 needs the device cpu");
+  const Device device = device_to_time(
+      type == ElementType::int8 && options.device == Device::automatic ? Device::cpu
+                                                                       : options.device);
+  const auto rules = compact_rules(options, type, device);
   Json document{{"device", nullptr},
                 {"dtype", options.dtype},
                 {"cold", options.cold},
+                {"hint", options.hint == 0 ? Json() : Json(options.hint)},
                 {"cases", Json::array()}};
   bool right = true;
   for (const bench::LayerCase& which : bench::parse_layer_cases(options.layers)) {
@@ -175,15 +186,16 @@ void run_layer_bench(const LayerBenchOptions& options) {
         entrants = compact->run(rows);
         document["device"] = compact->device_name();
       } else {
-        bench::Contest contest(weights, rows, device);
-        entrants = options.cold ? contest.run_cold()
-                                : contest.run(options.choices, true, options.strict_fp32);
+        bench::Contest contest(weights, rows, device, type);
+        entrants = options.cold || type != ElementType::fp32
+                       ? contest.run_linear({options.cold, options.hint}, true)
+                       : contest.run(options.choices, true, options.strict_fp32);
         document["device"] = contest.device_name();
       }
       right = right && std::ranges::all_of(entrants, &bench::Entrant::right);
       document["cases"].push_back(contest_report(which.name, weights, rows, entrants));
       if (options.json) continue;
-      print_contest(document["cases"].back(), rules ? 2 : 4, document["cases"].size() == 1,
+      print_contest(document["cases"].back(), size_of(type), document["cases"].size() == 1,
                     std::ranges::any_of(entrants, &bench::Entrant::bf16));
     }
   }
@@ -211,13 +223,18 @@ void add_bench_layers(CLI::App& bench) {
       ->delimiter(',')
       ->transform(count(1, 1 << 20))
       ->capture_default_str();
-  command->add_option("--dtype", options->dtype, "Of the weights, the input and the output")
-      ->check(CLI::IsMember({"fp32", "bf16", "fp16"}))
+  command
+      ->add_option("--dtype", options->dtype,
+                   "Of the weights, the input and the output. With int8, those two are fp32")
+      ->check(CLI::IsMember({"fp32", "bf16", "fp16", "int8"}))
       ->capture_default_str();
   command->add_flag("--cold", options->cold,
                     "Take turns with enough copies of the weights to overflow the cache");
   command->add_flag("--keep-dense", options->keep_dense,
                     "Let Sparseline hold dense 16-bit weights too");
+  command->add_option("--hint", options->hint, "Pack Sparseline's Linear for this many rows")
+      ->type_name("ROWS")
+      ->transform(count(1, 1 << 20));
   add_device_option(*command, options->device);
   add_threads_option(*command, options->threads);
   add_strict_flag(*command, options->strict_fp32);

@@ -1,6 +1,7 @@
 """Manifests, dense inputs, classes and the benchmark of pruned layers."""
 
 import json
+import re
 import struct
 
 import numpy as np
@@ -246,7 +247,7 @@ def test_the_layer_benchmark_takes_16_bits_on_a_gpu(sparseline, device, dtype):
     arguments = ["bench", "layers", "300x70@2:4", "300x70@90", "--dtype", dtype, "--cold"]
     arguments += ["--rows", "1,300", "--device", device]
     if device == "cpu":
-        assert "needs the device cuda" in sparseline(*arguments, status=2).stderr
+        assert "and the device cuda" in sparseline(*arguments, "--keep-dense", status=2).stderr
         return
     report = sparseline.json(*arguments)
     assert (report["dtype"], report["cold"]) == (dtype, True)
@@ -255,6 +256,29 @@ def test_the_layer_benchmark_takes_16_bits_on_a_gpu(sparseline, device, dtype):
         assert own["right"]
         assert dense["right"]
         assert own["bytes"] < dense["bytes"] == 2 * 300 * 70
+
+
+@pytest.mark.parametrize(("dtype", "kernel"), [("int8", "int8"), ("bf16", "FMA")])
+def test_the_layer_benchmark_takes_other_types_on_the_cpu(sparseline, dtype, kernel):
+    arguments = ["bench", "layers", "300x70@90", "--rows=19", "--device=cpu", "--cold"]
+    report = sparseline.json(*arguments, "--dtype", dtype, "--hint=1")
+    own, dense = report["cases"][0]["engines"]
+    assert (report["dtype"], report["hint"], dense["name"]) == (dtype, 1, "onednn")
+    assert own["right"]
+    assert kernel in own["way"]
+    if "skipped" in dense:
+        assert re.search("no bf16 kernel for this processor|oneDNN 2", dense["skipped"])
+    else:
+        assert dense["right"]
+
+
+def test_the_layer_benchmark_refuses_options_that_do_not_go_together(sparseline):
+    for options, cause in [
+        (["--hint=8"], "--hint needs --cold"),
+        (["--dtype=int8", "--device=cuda"], "needs the device cpu"),
+        (["--dtype=int8", "--strict-fp32"], "cannot go with --dtype int8"),
+    ]:
+        assert cause in sparseline("bench", "layers", "64x50@90", *options, status=2).stderr
 
 
 def test_the_layer_benchmark_makes_two_of_four(sparseline):

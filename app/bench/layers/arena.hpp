@@ -7,9 +7,21 @@
 #include <vector>
 
 #include "measure/timer.hpp"
-#include "sparseline/engine.hpp"
+#include "sparseline/tensor.hpp"
 
 namespace sparseline::bench {
+
+/// As frameworks allocate their tensors.
+template <class T>
+struct CacheAlignedAllocator : std::allocator<T> {
+  static constexpr std::align_val_t kLine{64};
+  T* allocate(std::size_t count) {
+    return static_cast<T*>(::operator new(count * sizeof(T), kLine));
+  }
+  void deallocate(T* data, std::size_t /*count*/) { ::operator delete(data, kLine); }
+};
+template <class T>
+using CacheAligned = std::vector<T, CacheAlignedAllocator<T>>;
 
 /// Y = X W, with X and Y dense, a row per input, in the memory of the device.
 struct LayerProblem {
@@ -18,6 +30,10 @@ struct LayerProblem {
   const float* input;
   float* output;
   void* stream;  ///< On the GPU.
+
+  // Only on the CPU.
+  ElementType type = ElementType::fp32;  ///< In which the weights and the input are exact.
+  bool cold = false;
 
   [[nodiscard]] int inputs() const { return static_cast<int>(weights.rows()); }
   [[nodiscard]] int outputs() const { return static_cast<int>(weights.columns()); }
@@ -57,9 +73,12 @@ class Arena {
 };
 
 std::unique_ptr<Arena> make_cpu_arena(const SparseMatrix& weights, std::span<const float> input);
+std::unique_ptr<Arena> make_cpu_arena_in(ElementType type, const SparseMatrix& weights,
+                                         std::span<const float> input);
 std::unique_ptr<Arena> make_gpu_arena(const SparseMatrix& weights, std::span<const float> input);
 
 std::vector<Way> graphblas_ways(const LayerProblem& problem);
+std::vector<Way> onednn_ways(const LayerProblem& problem);
 std::vector<Way> cublas_ways(const LayerProblem& p);
 std::vector<Way> cublas_bf16_ways(const LayerProblem& p);
 std::vector<Way> cusparse_ways(const LayerProblem& problem);

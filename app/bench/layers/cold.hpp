@@ -7,14 +7,13 @@
 
 namespace sparseline::bench {
 
+/// If the problem is cold, enough copies of so many bytes to fill the caches four times.
+/// Otherwise 1.
+std::size_t copies_for(const LayerProblem& problem, double bytes);
+
+Way in_turn(std::vector<Way> copies);
+
+/// For a library in fp32, whose ways have one copy each.
 std::vector<Way> cold_ways(const Library& library, const LayerProblem& problem);
-
-struct ColdLinear {
-  Way way;
-  std::size_t bytes;  ///< Of one copy.
-};
-
-/// A Linear with its default packing.
-ColdLinear cold_linear(const LayerProblem& problem);
 
 }  // namespace sparseline::bench

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "bench/layers/cold.hpp"
+#include "bench/layers/typed.hpp"
 #include "bench/verify.hpp"
 #include "chain/runner.hpp"
 #include "core/element.hpp"
@@ -15,19 +16,21 @@
 
 namespace sparseline::bench {
 
-Contest::Contest(const SparseMatrix& weights, int rows, Device device)
-    : network_({Layer{weights}}), device_(device), input_(rows * weights.rows()) {
+Contest::Contest(const SparseMatrix& weights, int rows, Device device, ElementType type)
+    : network_({Layer{exact_in(type, weights)}}), device_(device), input_(rows * weights.rows()) {
   generate::Random random(0, generate::Purpose::inputs, rows);
   for (float& value : input_) value = random.between(0.01, 1);
-  arena_ = (device == Device::cuda ? make_gpu_arena : make_cpu_arena)(network_.layers()[0].weights,
-                                                                      input_);
+  make_exact_in(type, input_, weights.rows());
+  const SparseMatrix& exact = network_.layers()[0].weights;
+  arena_ = device == Device::cuda ? make_gpu_arena(exact, input_)
+                                  : make_cpu_arena_in(type, exact, input_);
 }
 
 /// Every value must have been written, and some rows are compared with the reference. For bf16 that
 /// gets the same rounded factors, so that cancellation does not count as an error.
 bool Contest::is_right(const Way& way, bool bf16) {
   constexpr std::int64_t kCheckedRows = 5;
-  const double tolerance = bf16 ? 2e-2 : 1e-4;
+  const double tolerance = bf16 || size_of(arena_->problem().type) == 2 ? 2e-2 : 1e-4;
   const auto rounded = [bf16](float value) { return bf16 ? from_bf16(to_bf16(value)) : value; };
   const std::vector<float> output = arena_->output_of(way);
   const std::int64_t rows = arena_->problem().rows;
@@ -72,13 +75,16 @@ std::vector<Entrant> Contest::run(const Choices& choices, bool with_libraries, b
   });
 }
 
-std::vector<Entrant> Contest::run_cold() {
-  const LayerProblem& problem = arena_->problem();
+std::vector<Entrant> Contest::run_linear(const LinearRules& rules, bool with_libraries) {
+  LayerProblem problem = arena_->problem();
+  problem.cold = rules.cold;
   const cpu::Target target = cpu::Target::here();
   device_name_ = device::describe_processor(target.instruction_set, target.threads);
-  ColdLinear own = cold_linear(problem);
-  std::vector<Entrant> entrants =
-      race(std::move(own.way), [&](const Library& library) { return cold_ways(library, problem); });
+  LinearWay own = linear_way(problem, rules.hint, rules.settings);
+  if (!with_libraries) return race(std::move(own.way), {});
+  std::vector<Entrant> entrants = race(std::move(own.way), [&](const Library& library) {
+    return problem.type == ElementType::fp32 ? cold_ways(library, problem) : library.ways(problem);
+  });
   entrants[0].bytes = own.bytes;
   return entrants;
 }

@@ -20,17 +20,25 @@ struct Entrant {
   std::optional<double> bandwidth_share{};  ///< Those in its time, over the data sheet's bandwidth.
 };
 
+struct LinearRules {
+  bool cold;  ///< All weights come from memory.
+  int hint;   ///< LinearOptions::rows.
+  sparseline::Settings settings{};
+};
+
 /// One layer on one seeded input of dense rows.
 class Contest {
  public:
-  Contest(const SparseMatrix& weights, int rows, Device device);
+  /// Another type than fp32 is for run_linear().
+  Contest(const SparseMatrix& weights, int rows, Device device,
+          ElementType type = ElementType::fp32);
 
   /// Times Sparseline and then, if asked, each library at its best. Every result is checked.
   /// `strict_fp32` keeps all of them to FMA.
   std::vector<Entrant> run(const Choices& choices, bool with_libraries, bool strict_fp32 = false);
 
-  /// On the CPU, with all weights coming from memory. Sparseline is then a Linear.
-  std::vector<Entrant> run_cold();
+  /// On the CPU, with a Linear as Sparseline.
+  std::vector<Entrant> run_linear(const LinearRules& rules, bool with_libraries);
 
   [[nodiscard]] const std::string& device_name() const { return device_name_; }
   [[nodiscard]] double predicted_seconds() const { return predicted_seconds_; }

@@ -38,14 +38,17 @@ std::vector<Way> openblas_ways(const LayerProblem& p) {
 
 class CpuArena final : public Arena {
  public:
-  CpuArena(const SparseMatrix& weights, std::span<const float> input)
-      : output_(input.size() / weights.rows() * weights.columns()),
-        problem_{weights, static_cast<int>(input.size() / weights.rows()), input.data(),
-                 output_.data(), nullptr} {}
+  CpuArena(const SparseMatrix& weights, std::span<const float> input, ElementType type)
+      : input_(input.begin(), input.end()),
+        output_(input.size() / weights.rows() * weights.columns()),
+        problem_{weights,       static_cast<int>(input.size() / weights.rows()),
+                 input_.data(), output_.data(),
+                 nullptr,       type} {}
 
   [[nodiscard]] const LayerProblem& problem() const override { return problem_; }
 
   [[nodiscard]] std::vector<Library> libraries() const override {
+    if (problem_.type != ElementType::fp32) return {{"onednn", onednn_ways}};
     return {{"openblas", openblas_ways},
             {.name = "graphblas", .ways = graphblas_ways, .sparse = true}};
   }
@@ -62,18 +65,24 @@ class CpuArena final : public Arena {
     std::ranges::fill(output_, NAN);
     way.multiply();
     way.deliver();
-    return output_;
+    return {output_.begin(), output_.end()};
   }
 
  private:
-  std::vector<float> output_;
+  CacheAligned<float> input_;
+  CacheAligned<float> output_;
   LayerProblem problem_;
 };
 
 }  // namespace
 
+std::unique_ptr<Arena> make_cpu_arena_in(ElementType type, const SparseMatrix& weights,
+                                         std::span<const float> input) {
+  return std::make_unique<CpuArena>(weights, input, type);
+}
+
 std::unique_ptr<Arena> make_cpu_arena(const SparseMatrix& weights, std::span<const float> input) {
-  return std::make_unique<CpuArena>(weights, input);
+  return make_cpu_arena_in(ElementType::fp32, weights, input);
 }
 
 }  // namespace sparseline::bench
