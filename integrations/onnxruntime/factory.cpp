@@ -1,6 +1,7 @@
 // What this library exports, and the factory through which ONNX Runtime finds the provider.
 
 #include <algorithm>
+#include <memory>
 
 #include "provider.hpp"
 
@@ -10,20 +11,24 @@ namespace {
 OrtStatus* offer_the_cpu(OrtEpFactory* factory, const OrtHardwareDevice* const* devices,
                          std::size_t count, OrtEpDevice** offers, std::size_t room,
                          std::size_t* offered) noexcept {
-  const auto* const cpu = std::find_if(devices, devices + count, [](const auto* device) {
-    return Ort::ConstHardwareDevice(device).Type() == OrtHardwareDeviceType_CPU;
+  return as_status([&] {
+    const auto* const cpu = std::find_if(devices, devices + count, [](const auto* device) {
+      return Ort::ConstHardwareDevice(device).Type() == OrtHardwareDeviceType_CPU;
+    });
+    *offered = cpu != devices + count && room > 0 ? 1 : 0;
+    if (*offered == 0) return;
+    Ort::ThrowOnError(Ort::GetEpApi().CreateEpDevice(factory, *cpu, nullptr, nullptr, offers));
   });
-  *offered = cpu != devices + count && room > 0 ? 1 : 0;
-  return *offered == 0 ? nullptr
-                       : Ort::GetEpApi().CreateEpDevice(factory, *cpu, nullptr, nullptr, offers);
 }
 
 OrtStatus* create_provider(OrtEpFactory* /*factory*/, const OrtHardwareDevice* const* /*devices*/,
                            const OrtKeyValuePairs* const* /*metadata*/, std::size_t /*count*/,
                            const OrtSessionOptions* options, const OrtLogger* logger,
                            OrtEp** provider) noexcept {
-  return as_status(
-      [&] { *provider = new Provider(settings_in(Ort::ConstSessionOptions(options)), logger); });
+  return as_status([&] {
+    const Settings settings = settings_in(Ort::ConstSessionOptions(options));
+    *provider = std::make_unique<Provider>(settings, logger).release();
+  });
 }
 
 /// Tensors stay in the CPU provider's memory, so there is no allocator, copying or stream to make.
@@ -69,7 +74,7 @@ OrtStatus* CreateEpFactories(const char* /*name*/, const OrtApiBase* base,
   }
   Ort::InitApi(api);
   return as_status([&] {
-    *factories = new OrtEpFactory(make_factory());
+    *factories = std::make_unique<OrtEpFactory>(make_factory()).release();
     *count = 1;
   });
 }

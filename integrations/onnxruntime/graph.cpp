@@ -56,12 +56,11 @@ std::int64_t elements_in(std::span<const std::int64_t> shape) {
 
 bool is_constant(Value value) { return value != nullptr && value.IsConstantInitializer(); }
 
-std::optional<Constant> constant_of(Value value) {
-  if (!is_constant(value)) return {};
+Constant constant_of(Value value) {
   Ort::ConstValue tensor;
   Ort::ThrowOnError(value.GetInitializer(tensor));
   const auto info = tensor.GetTensorTypeAndShapeInfo();
-  return Constant{info.GetElementType(), info.GetShape(), tensor.GetTensorRawData()};
+  return {info.GetElementType(), info.GetShape(), tensor.GetTensorRawData()};
 }
 
 float number_at(const void* data, DataType type, std::int64_t index) {

@@ -67,7 +67,9 @@ struct Constant {
 };
 
 bool is_constant(Value value);
-std::optional<Constant> constant_of(Value value);
+
+/// Of a value that is_constant.
+Constant constant_of(Value value);
 
 /// One element of an array of any of the types above.
 float number_at(const void* data, DataType type, std::int64_t index);

@@ -38,17 +38,17 @@ Value other_input(Node node, Value one) {
 /// The scales or zero points of a constant, of which there are 1 or `count`.
 std::vector<float> parameters_of(Value value, std::int64_t count) {
   if (value == nullptr) return {0};
-  const auto constant = constant_of(value);
-  require(constant.has_value(), "a weight's scale or zero point is not constant");
-  require(constant->size() == 1 || constant->shape == Shape{count},
+  require(is_constant(value), "a weight's scale or zero point is not constant");
+  const Constant constant = constant_of(value);
+  require(constant.size() == 1 || constant.shape == Shape{count},
           "its weight is quantized neither as a whole nor by output");
-  return numbers_of(*constant);
+  return numbers_of(constant);
 }
 
 Scalar scalar_of(Value value) {
   if (value == nullptr) return {};
   require(is_scalar(value), "its input is not quantized as a whole");
-  if (const auto constant = constant_of(value)) return {numbers_of(*constant)[0]};
+  if (is_constant(value)) return {numbers_of(constant_of(value))[0]};
   return {.name = value.GetName()};
 }
 
@@ -177,12 +177,12 @@ class Matcher {
         by_output = !by_output;
       }
     }
-    const auto values = constant_of(value);
-    require(values.has_value(), "its weight is also an input, which a run may override");
-    require(values->shape.size() == 2 && values->size() > 0, "its weight is not a matrix");
-    weight() = {value.GetName(), *values, by_output};
+    require(is_constant(value), "its weight is also an input, which a run may override");
+    const Constant values = constant_of(value);
+    require(values.shape.size() == 2 && values.size() > 0, "its weight is not a matrix");
+    weight() = {value.GetName(), values, by_output};
     require(weight().is_quantized() ||
-                (dequantize == nullptr && (values->type == kFloat || values->type == kHalf)),
+                (dequantize == nullptr && (values.type == kFloat || values.type == kHalf)),
             "its weight is not fp32, fp16, int8 or uint8");
     if (dequantize != nullptr) read_weight_parameters(dequantize, dequantized_by_output ? 0 : 1);
   }
@@ -225,11 +225,14 @@ class Matcher {
 
   /// The dynamic quantizer multiplies the input's scale by the weight's in a node of its own.
   void read_scales(Value scales) {
-    if (fits_outputs(scales)) return scale_by(numbers_of(*constant_of(scales)));
+    if (fits_outputs(scales)) {
+      scale_by(numbers_of(constant_of(scales)));
+      return;
+    }
     const Node mul = producer_of(scales);
     for (std::size_t side = 0; operator_of(mul) == "Mul" && side < 2; ++side) {
       if (!fits_outputs(input_of(mul, side))) continue;
-      scale_by(numbers_of(*constant_of(input_of(mul, side))));
+      scale_by(numbers_of(constant_of(input_of(mul, side))));
       operands().scale = scalar_of(input_of(mul, 1 - side));
       if (only_reader_of(scales) != nullptr && is_free(mul)) product_.nodes.push_back(mul);
       return;
@@ -250,7 +253,7 @@ class Matcher {
   /// Whether it is a constant of one number or one for each output, which keeps the result's shape.
   [[nodiscard]] bool fits_outputs(Value value) const {
     if (!is_constant(value)) return false;
-    const Shape shape = constant_of(value)->shape;
+    const Shape shape = constant_of(value).shape;
     const std::size_t rank =
         shape_of(result_).value_or(Shape(product_.operands.is_matrix ? 2 : 1)).size();
     const std::int64_t size = elements_in(shape);
@@ -261,15 +264,14 @@ class Matcher {
   /// Changes nothing, and returns false, if `value` is no bias.
   bool add_bias(Value value, float factor) {
     const Node source = producer_of(value);
-    const bool quantized = dequantizes(source);
-    const auto operand = [&](std::size_t index, float otherwise) {
-      const Value part = quantized ? input_of(source, index) : index == 0 ? value : Value();
+    const auto read = [&](Value part, float otherwise) {
       if (part == nullptr) return std::vector{otherwise};
-      return fits_outputs(part) ? numbers_of(*constant_of(part)) : std::vector<float>{};
+      return fits_outputs(part) ? numbers_of(constant_of(part)) : std::vector<float>{};
     };
-    const auto numbers = operand(0, 0);
-    const auto scales = operand(1, 1);
-    const auto zero_points = operand(2, 0);
+    const bool quantized = dequantizes(source);
+    const auto numbers = read(quantized ? input_of(source, 0) : value, 0);
+    const auto scales = read(quantized ? input_of(source, 1) : Value(), 1);
+    const auto zero_points = read(quantized ? input_of(source, 2) : Value(), 0);
     if (numbers.empty() || scales.empty() || zero_points.empty()) return false;
     product_.bias.resize(weight().outputs());
     for (std::int64_t i = 0; i < weight().outputs(); ++i) {
