@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 #include "residual.hpp"
 #include "sparseline/error.hpp"
@@ -79,30 +81,47 @@ Shape Kernel::shape_of_product(const Shape& x) const {
   return shape;
 }
 
+bool Kernel::is_an_input(const Ort::KernelContext& context, const void* data) const {
+  return std::ranges::any_of(input_names_, [&](const std::string& name) {
+    return input(context, name).GetTensorRawData() == data;
+  });
+}
+
 void Kernel::compute(const Ort::KernelContext& context) const {
   const Shape shape = shape_of_product(shape_now(input(context, operands_.x)));
-  TensorView y{nullptr, rows_in(shape), layer_.outputs(), layer_.type()};
-  if (operands_.residual.empty()) {
-    y.data = context.GetOutput(0, shape).GetTensorMutableRawData();
-    multiply(context, y);
-    return;
-  }
-  const Ort::ConstValue residual = input(context, operands_.residual);
-  const Shape whole = broadcast(shape, shape_now(residual));
-  auto* const sum = context.GetOutput(0, whole).GetTensorMutableData<float>();
-  // Only where the product is itself repeated can it not be made in the output.
-  std::vector<float> repeated(rows_in(whole) == y.rows ? 0 : y.rows * y.columns);
-  y.data = repeated.empty() ? sum : repeated.data();
+  const Ort::ConstValue residual =
+      operands_.residual.empty() ? Ort::ConstValue() : input(context, operands_.residual);
+  const Shape whole = residual == nullptr ? shape : broadcast(shape, shape_now(residual));
+  Ort::UnownedValue result = context.GetOutput(0, whole);
+  if (rows_in(whole) == 0) return;
+  void* const output = result.GetTensorMutableRawData();
+  // The product is made in the output, unless it is repeated there or the caller has bound the
+  // output to an input's memory.
+  const bool apart = rows_in(whole) != rows_in(shape) || is_an_input(context, output);
+  std::vector<float> spare(apart ? elements_in(shape) : 0);
+  const TensorView y{apart ? spare.data() : output, rows_in(shape), layer_.outputs(),
+                     layer_.type()};
   multiply(context, y);
-  add({static_cast<const float*>(y.data), shape},
-      {residual.GetTensorData<float>(), shape_now(residual)}, whole, sum, threads_of(context));
+  if (residual != nullptr) {
+    add({static_cast<const float*>(y.data), shape},
+        {residual.GetTensorData<float>(), shape_now(residual)}, whole, static_cast<float*>(output),
+        threads_of(context));
+  } else if (apart) {
+    std::memcpy(output, y.data, result.GetTensorSizeInBytes());
+  }
 }
 
 void Kernel::multiply(const Ort::KernelContext& context, const TensorView& y) const {
-  if (y.rows == 0) return;
   const Ort::ConstValue value = input(context, operands_.x);
-  const ConstTensorView x{value.GetTensorRawData(), y.rows, layer_.inputs(),
-                          element_type_of(value.GetTensorTypeAndShapeInfo().GetElementType())};
+  ConstTensorView x{value.GetTensorRawData(), y.rows, layer_.inputs(),
+                    element_type_of(value.GetTensorTypeAndShapeInfo().GetElementType())};
+  // A caller's array may start at any byte of its buffer.
+  std::vector<std::byte> aligned;
+  if (std::bit_cast<std::uintptr_t>(x.data) % alignof(float) != 0) {
+    const auto* const first = static_cast<const std::byte*>(x.data);
+    aligned.assign(first, first + value.GetTensorSizeInBytes());
+    x.data = aligned.data();
+  }
   // From the session's arena, so that layers which run in turn share it.
   Ort::Allocator allocator = context.GetAllocator(*memory_);
   const std::size_t bytes = layer_.workspace_bytes(y.rows);

@@ -16,6 +16,7 @@ class Kernel : public OrtNodeComputeInfo {
   void compute(const Ort::KernelContext& context) const;
   [[nodiscard]] Shape shape_of_product(const Shape& x) const;
   void multiply(const Ort::KernelContext& context, const TensorView& y) const;
+  [[nodiscard]] bool is_an_input(const Ort::KernelContext& context, const void* data) const;
   [[nodiscard]] float read(const Ort::KernelContext& context, const Scalar& scalar) const;
   [[nodiscard]] Ort::ConstValue input(const Ort::KernelContext& context,
                                       const std::string& name) const;

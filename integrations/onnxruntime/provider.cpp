@@ -35,6 +35,9 @@ Provider::Provider(const Settings& settings, const OrtLogger* logger)
 }
 
 void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
+  if (std::exchange(has_seen_the_model_, graph.GetParentNode() == nullptr)) {
+    summary_.forget_the_rest();
+  }
   // Packing starts OpenMP's threads, and those end with the thread that started them.
   const auto groups = std::async(std::launch::async, [&] { return pack_products(graph); }).get();
   const OrtNodeFusionOptions options{kApiVersion, /*drop_constant_initializers=*/true};
@@ -43,9 +46,8 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
     Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, nodes.data(),
                                                                         nodes.size(), &options));
   }
-  if (graph.GetParentNode() != nullptr) return;
-  // A model that has functions is shown twice.
-  summary_of_thread = std::exchange(summary_, {}).text();
+  if (!has_seen_the_model_) return;
+  summary_of_thread = summary_.text();
   ORT_CXX_LOG(logger_, ORT_LOGGING_LEVEL_INFO, ("\n" + summary_of_thread).c_str());
 }
 
@@ -77,6 +79,7 @@ void Provider::compile(std::span<const OrtNode*> fused_nodes, OrtNodeComputeInfo
     const auto& [layer, operands] = claims_.at(output_of(fused).GetName());
     kernels[i] = new Kernel(layer, operands, fused);
   }
+  summary_.keep_taken(fused_nodes.size());
   // By the time of this call the dense weights are freed, but the heap would keep their pages.
   kernels[0]->CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void**) -> OrtStatus* {
     malloc_trim(0);

@@ -141,7 +141,8 @@ def graph(body):
         # As SparseML wrote its models for DeepSparse.
         """q = QuantizeLinear(x, step, zero) p = MatMulInteger(q, w_unsigned, zero, middle)
            s = Add(p, b) f = Cast<to=1>(s) y = Mul(f, steps)""",
-        f"{DEQUANTIZED} v = DequantizeLinear<axis=0>(wt, steps) t = Transpose(v) y = MatMul(d, t)",
+        f"""{DEQUANTIZED} v = DequantizeLinear<axis=0>(wt, steps) t = Transpose<perm=[1, 0]>(v)
+            y = MatMul(d, t)""",
         f"""{DEQUANTIZED} v = DequantizeLinear<axis=-1>(w, steps) c = DequantizeLinear(b, step)
             p = Gemm<alpha=2.0>(d, v, c) y = Relu(p)""",
     ],

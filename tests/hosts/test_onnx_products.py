@@ -132,6 +132,37 @@ def test_fp16():
     agree(session, source, tolerance=2e-3, x=x.astype(np.float16))
 
 
+def test_products_stay_listed_when_an_operator_is_expanded_after_they_were_taken():
+    text = """(float16[M, K] x) => (float16[M, N] y) {
+        p = MatMul(x, square) q = Mish(p) r = MatMul(q, dense) y = MatMul(r, w) }"""
+    weights = {"square": pruned(K, K), "dense": noise(K, K), "w": pruned()}
+    source = model(text, **{name: w.astype(np.float16) for name, w in weights.items()})
+    session = eager(source)
+    assert sorted(outcome[:4] for outcome in outcomes(session)) == ["left", "take", "take"]
+    agree(session, source, tolerance=5e-3, x=noise(7, K, dtype=np.float16))
+
+
+@pytest.mark.parametrize("body", ["y = Add(p, r)", "y = Add(p, x)", "y = Add(p, one)"])
+@pytest.mark.parametrize("shared", ["x", "r"])
+def test_the_output_may_be_bound_to_an_inputs_memory(body, shared):
+    source = graph(f"p = MatMul(x, square) {body}", "float[M, K] x, float[M, K] r")
+    inputs = {"x": noise(7, K), "r": noise(7, K)[::-1].copy()}
+    session = eager(source)
+    (expected,) = ort.InferenceSession(source, options()).run(None, inputs)
+    binding = session.io_binding()
+    for name, array in inputs.items():
+        binding.bind_cpu_input(name, array)
+    binding.bind_ortvalue_output("y", ort.OrtValue.ortvalue_from_numpy(inputs[shared]))
+    session.run_with_iobinding(binding)
+    np.testing.assert_allclose(inputs[shared], expected, atol=1e-4)
+
+
+def test_an_input_at_an_odd_address():
+    x = np.frombuffer(b"\0" + noise(7, K).tobytes(), np.float32, offset=1).reshape(7, K)
+    assert not x.flags.aligned
+    agree(eager(one_layer()), one_layer(), x=x)
+
+
 def test_layers_with_the_same_weight_share_it():
     source = graph("p = MatMul(x, square) q = Tanh(p) y = MatMul(q, square)")
     session = eager(source)
