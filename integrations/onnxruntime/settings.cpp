@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <cstdlib>
+#include <thread>
 
 #include "sparseline/error.hpp"
 
@@ -31,6 +33,10 @@ Settings settings_in(Ort::ConstSessionOptions options) {
   read_option(options, "threads", 4096, settings.threads);
   read_option<std::int64_t>(options, "rows", 100'000'000, settings.rows);
   read_option(options, "min_speedup", 1000.0, settings.min_speedup);
+  // That variable would limit the products, but does not limit the session's threads.
+  if (settings.threads == 0 && std::getenv("OMP_NUM_THREADS") != nullptr) {
+    settings.threads = static_cast<int>(std::thread::hardware_concurrency());
+  }
   return settings;
 }
 

@@ -43,8 +43,8 @@ def script(code, *arguments):
     return done.stdout.split()
 
 
-def chain(layers, width):
-    weight = pruned(width, width) / np.float32(np.sqrt(width / 10))
+def chain(layers, width, zeros=0.9):
+    weight = pruned(width, width, zeros) / np.float32(np.sqrt(width / 10))
     body = " ".join(f"v{i + 1} = MatMul(v{i}, w{i})" for i in range(layers))
     text = f"(float[M, {width}] v0) => (float[M, {width}] v{layers}) {{ {body} }}"
     return model(text, **{f"w{i}": np.roll(weight, i, 0) for i in range(layers)})
@@ -163,7 +163,8 @@ def test_a_model_with_no_zeros_is_optimized_as_without_sparseline(tmp_path):
     assert ours == plain
 
 
-def test_no_thread_is_added_to_the_sessions_own(tmp_path):
+@pytest.mark.parametrize("zeros", [0.25, 0.9])
+def test_no_thread_is_added_to_the_sessions_own(tmp_path, zeros):
     code = """
         options.intra_op_num_threads = 3
         x = {"v0": np.ones((512, 512), np.float32)}
@@ -176,7 +177,23 @@ def test_no_thread_is_added_to_the_sessions_own(tmp_path):
             time.sleep(0.01)
         print(status("Threads") - before, slo.summary(session).count("taken"))
     """
-    assert script(code, saved(chain(2, 512), tmp_path)) == ["2", "2"]
+    assert script(code, saved(chain(2, 512, zeros), tmp_path)) == ["2", "2"]
+
+
+def test_the_sessions_threads_share_the_work_whatever_openmp_is_told(tmp_path, monkeypatch):
+    code = """
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        before = status("Threads")
+        session = slo.session(sys.argv[1], options, min_speedup=0)
+        x = {"v0": np.ones((2048, 512), np.float32)}
+        others = lambda: time.process_time() - time.thread_time()
+        enough, end = others() + 0.03, time.monotonic() + 10
+        while others() < enough and time.monotonic() < end:
+            session.run(None, x)
+        print(others() >= enough or status("Threads") == before)
+    """
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert script(code, saved(chain(2, 512), tmp_path)) == ["True"]
 
 
 @pytest.mark.parametrize("external", [False, True])
