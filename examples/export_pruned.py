@@ -102,8 +102,10 @@ def load(name: str, random_weights: bool = False, **config: Any) -> tuple[Any, A
     if random_weights:
         torch.manual_seed(0)
         shape = transformers.AutoConfig.from_pretrained(name, **config)
-        tokens = torch.randint(shape.vocab_size, (1, 128))
-        return transformers.AutoModel.from_config(shape).eval(), tokens
+        model = transformers.AutoModel.from_config(shape).eval()
+        for vector in (p.data for p in model.parameters() if p.ndim == 1):
+            vector += 0.02 * torch.randn_like(vector)  # An optimizer might drop biases of zero.
+        return model, torch.randint(shape.vocab_size, (1, 128))
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     tokens = tokenizer(TEXT, return_tensors="pt", truncation=True, max_length=128)["input_ids"]
     return transformers.AutoModel.from_pretrained(name, **config).eval(), tokens

@@ -40,7 +40,8 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def text_of(model: Path, result: Result, whole_summary: bool) -> str:
-    lines = [f"{model}", result.summary if whole_summary else result.summary.rpartition("\n")[2]]
+    summary = result.summary if whole_summary else result.summary.rpartition("\n")[2]
+    lines = [f"{model}", result.machine, summary]
     lines.append(f"{'':12}{'Run':>13}{'Load':>10}{'Memory':>10}{'Peak':>10}")
     for name, side in ("ONNX Runtime", result.plain), ("Sparseline", result.sparseline):
         lines.append(

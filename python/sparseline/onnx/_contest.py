@@ -2,6 +2,7 @@
 
 import ctypes
 import multiprocessing
+import platform
 import re
 import statistics
 import time
@@ -16,6 +17,13 @@ from numpy.typing import NDArray
 from ._session import session, summary
 
 _TURNS = 5
+_UNITS = {
+    "avx2": "AVX2",
+    "avx_vnni": "AVX-VNNI",
+    "avx512f": "AVX-512",
+    "avx512_vnni": "AVX-512 VNNI",
+    "amx_int8": "AMX",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,7 @@ class Result:
     sparseline: Figures
     difference: float
     summary: str
+    machine: str
 
 
 def contest(terms: Terms) -> Result:
@@ -57,7 +66,21 @@ def contest(terms: Terms) -> Result:
         for side in [plain, ours] * _TURNS:
             side.submit(_take_turn, terms.seconds / _TURNS).result()
         figures = [side.submit(_finish).result() for side in (plain, ours)]
-    return Result(figures[0], figures[1], _difference(found, expected), text)
+        machine = plain.submit(_describe_machine, terms.amx).result()
+    return Result(figures[0], figures[1], _difference(found, expected), text, machine)
+
+
+def _describe_machine(amx: bool) -> str:
+    """With the instructions that decide how fast dense int8 is."""
+    import onnxruntime
+
+    facts = dict(re.findall(r"^(.+?)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    flags = facts.get("flags", "").split()
+    units = [unit for flag, unit in _UNITS.items() if flag in flags]
+    if "AMX" in units and not amx:
+        units[-1] = "AMX turned off"
+    name = facts.get("model name", platform.machine())
+    return ", ".join([f"ONNX Runtime {onnxruntime.__version__} on {name}", *units])
 
 
 def _difference(found: list[Any], expected: list[Any]) -> float:
