@@ -1,5 +1,6 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <bit>
 
@@ -15,6 +16,7 @@ ElementType type_of(nb::dlpack::dtype type, const std::string& name) {
   if (is(nb::dlpack::dtype_code::Float, 32)) return ElementType::fp32;
   if (is(nb::dlpack::dtype_code::Float, 16)) return ElementType::fp16;
   if (is(nb::dlpack::dtype_code::Bfloat, 16)) return ElementType::bf16;
+  if (is(nb::dlpack::dtype_code::Int, 8)) return ElementType::int8;
   throw InputError(name + " must be float32, float16 or bfloat16");
 }
 
@@ -40,6 +42,37 @@ void run_linear(const Linear& layer, const nb::ndarray<nb::ro>& x, const nb::nda
   layer.run(view_of<const void>(x, "x"), view_of<void>(out, "out"), context);
 }
 
+/// For sparseline.torch, which has checked its tensors and has no time for DLPack. On the CPU the
+/// workspace is the calling thread's, since new memory would fault in on every call.
+void run_at(const Linear& layer, std::uintptr_t x, std::uintptr_t y, std::int64_t rows,
+            std::uintptr_t workspace, std::size_t size, std::uintptr_t stream, int threads) {
+  const nb::gil_scoped_release released;
+  RunContext context{.workspace = {std::bit_cast<std::byte*>(workspace), size},
+                     .stream = std::bit_cast<void*>(stream),
+                     .threads = threads};
+  if (layer.device() == Device::cpu) {
+    thread_local std::vector<std::byte> memory;
+    memory.resize(std::max(memory.size(), layer.workspace_bytes(rows)));
+    context.workspace = memory;
+  }
+  layer.run({std::bit_cast<const void*>(x), rows, layer.inputs(), layer.type(), layer.device()},
+            {std::bit_cast<void*>(y), rows, layer.outputs(), layer.type(), layer.device()},
+            context);
+}
+
+void unpack(const Linear& layer, const nb::ndarray<nb::device::cpu>& out) {
+  const Unattended unattended;
+  layer.unpack(view_of<void>(out, "out"));
+}
+
+Linear from_int8(const Array<const std::int8_t, 2>& values, const Array<const float, 1>& scales,
+                 ElementType type, std::int64_t rows, int threads) {
+  const Unattended unattended;
+  return Linear::from_quantized(
+      {view_of<const void>(values, "the weight"), values_of(scales), {}, type}, {},
+      {.rows = rows, .threads = threads});
+}
+
 SparseMatrix as_weight(const SparseMatrix& matrix) { return matrix; }
 
 ConstTensorView as_weight(const nb::ndarray<nb::ro>& array) {
@@ -48,10 +81,11 @@ ConstTensorView as_weight(const nb::ndarray<nb::ro>& array) {
 
 template <class Weight>
 void construct(Linear* self, const Weight& weight, const Array<const float, 1>& bias, Device device,
-               std::int64_t rows, int threads, bool strict_fp32, bool keep_dense) {
+               std::int64_t rows, int threads, bool strict_fp32, bool keep_dense, bool int8) {
   const Unattended unattended;
-  new (self) Linear(as_weight(weight), values_of(bias),
-                    {device, rows, threads, {}, strict_fp32, keep_dense});
+  new (self) Linear(
+      as_weight(weight), values_of(bias),
+      {device, rows, threads, {}, strict_fp32, keep_dense, int8 ? Quantize::int8 : Quantize::none});
 }
 
 }  // namespace
@@ -69,6 +103,15 @@ void bind_linear(nb::module_& module) {
       .def_prop_ro("type", &Linear::type)
       .def_prop_ro("device", &Linear::device)
       .def_prop_ro("bytes", &Linear::bytes)
+      .def_prop_ro("scales",
+                   [](const Linear& layer) {
+                     return std::vector(layer.scales().begin(), layer.scales().end());
+                   })
+      .def_static("from_int8", from_int8)
+      .def("speedup", [](const Linear& layer,
+                         std::int64_t rows) { return layer.expected_speedup(rows, layer.type()); })
+      .def("unpack", unpack, nb::arg("out").noconvert())
+      .def("run_at", run_at)
       .def("workspace_bytes", &Linear::workspace_bytes)
       .def("describe", &Linear::describe)
       .def("run", run_linear, nb::arg("x").noconvert(), nb::arg("out").noconvert(),

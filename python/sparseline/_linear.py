@@ -39,6 +39,7 @@ class Linear:
         bias: One number for each output.
         device: The default is where the weight lies.
         rows: The usual rows in a call. It picks the packing, and limits nothing.
+        quantize: "int8" rounds the weight, and the inputs of each call. It is for the CPU.
         threads: On the CPU. The default is OpenMP's.
         strict_fp32: Multiply with FMA alone, and never as three TF32 products.
         keep_dense: For float16 and bfloat16 on a GPU, hold the dense weight too, for many rows.
@@ -54,6 +55,7 @@ class Linear:
         bias: Any = None,
         device: Literal["cpu", "cuda"] | None = None,
         rows: int | None = None,
+        quantize: Literal["int8"] | None = None,
         *,
         threads: int | None = None,
         strict_fp32: bool = False,
@@ -67,6 +69,7 @@ class Linear:
             threads or 0,
             strict_fp32,
             keep_dense,
+            is_int8(quantize),
         )
         self._dtype = _TYPE_NAMES[self._compiled.type.name]
 
@@ -166,6 +169,12 @@ class Linear:
 
     def __repr__(self) -> str:
         return f"<sparseline.Linear: {self.inputs} to {self.outputs}, on {self.device}>"
+
+
+def is_int8(quantize: object) -> bool:
+    if quantize not in (None, "int8"):
+        raise _core.InputError(f'quantize must be None or "int8", not {quantize!r}')
+    return quantize is not None
 
 
 def _known(tensor: Any) -> Any:

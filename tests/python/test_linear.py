@@ -55,6 +55,15 @@ def test_takes_any_leading_dimensions_and_strides():
     expect_right(layer(rows(2).tolist()), rows(2))
 
 
+@pytest.mark.parametrize("form", [np.asarray, np.float16, scipy.sparse.csr_matrix])
+def test_quantizes_to_int8(form):
+    exact, rounded = (Linear(form(WEIGHT), BIAS, quantize=to) for to in (None, "int8"))
+    x = rows(33).astype(form(WEIGHT).dtype)
+    assert rounded(x).dtype == x.dtype
+    error = np.linalg.norm(np.float32(rounded(x) - exact(x))) / np.linalg.norm(np.float32(exact(x)))
+    assert 1e-3 < error < 2e-2
+
+
 def test_threads_share_one_layer():
     layer = Linear(WEIGHT, BIAS)
     inputs = [rows(count) for count in [4096, 1, 33] * 4]
@@ -90,6 +99,8 @@ def test_says_what_does_not_fit():
         "workspace must be a writable": lambda: layer(rows(1), workspace=bytes(1 << 20)),
         "rows must be": lambda: Linear(WEIGHT, rows=-1),
         "the device must be": lambda: Linear(WEIGHT, device="tpu"),
+        "quantize must be": lambda: Linear(WEIGHT, quantize="int4"),
+        "int8 runs only on the device cpu": lambda: Linear(WEIGHT, None, "cuda", quantize="int8"),
     }.items():
         with pytest.raises(InputError, match=cause):
             call()
