@@ -41,9 +41,10 @@ test-python: tested-wheel
 	$(VENV)/bin/python -B -m pytest -q -rs -p no:cacheprovider tests/python
 
 # With today's PyTorch, transformers and ONNX Runtime, where test-python has Debian's older ones.
+# Several tests start Python again, which imports PyTorch much sooner from bytecode.
 test-hosts: tested-wheel hosts
 	$(HOSTS)/bin/pip install --quiet --no-deps --force-reinstall $(WHEEL)/*.whl
-	$(HOSTS)/bin/python -m pytest -q -rs -p no:cacheprovider tests/hosts
+	PYTHONDONTWRITEBYTECODE= $(HOSTS)/bin/python -m pytest -q -rs -p no:cacheprovider tests/hosts
 
 hosts: setup
 	@test -d $(HOSTS) || /usr/bin/python3 -m venv $(HOSTS)
@@ -75,4 +76,4 @@ setup:
 	@tools/fetch-onnxruntime-headers || echo "Everything but that provider is built without them."
 
 clean:
-	rm -rf build build-wheel build-sanitize build-lint build-fuzz build-arm
+	rm -rf build build-wheel build-portable build-sanitize build-lint build-fuzz build-arm
