@@ -47,9 +47,8 @@ class SortedGroup {
     std::array<const Edge*, kTile> next{};
     for (int lane = 0; lane < kTile; ++lane) next[lane] = edges_[tile * kTile + lane].data();
     while (true) {
-      std::int32_t first = std::ranges::min(next, {}, &Edge::input)->input;
+      const std::int32_t first = std::ranges::min(next, {}, &Edge::input)->input;
       if (first == kEnd) return;
-      first = first / L_ALIGN * L_ALIGN;
       Step step{};
       for (int i = 0; i < kTable; ++i) {
         const Edge*& edge = next[i / 4];

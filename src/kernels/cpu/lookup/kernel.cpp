@@ -87,11 +87,9 @@ template <int kCount>
   const Step* step = panel.steps.data();
   const std::uint16_t* table = panel.tables.data();
   for (const Run& run : panel.runs) {
-#ifndef L_NOY
     if (run.first_stretch == panel.runs.back().first_stretch) {
       block.outputs.prefetch(first_group * kGroup + run.tile * kTile);
     }
-#endif
     std::uint32_t* const own = &sums[run.tile * kTile / kGroup][0][run.tile * kTile % kGroup];
     const std::uint8_t* const inputs =
         block.inputs + std::int64_t{run.first_stretch} * kStretchBytes;
@@ -103,10 +101,6 @@ template <int kCount>
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       if (block.count == 1) __builtin_prefetch(reinterpret_cast<const void*>(ahead + 64), 0, 2);
       // NOLINTEND(performance-no-int-to-ptr)
-#ifdef L_NEAR
-      __builtin_prefetch(step + 6);
-      __builtin_prefetch(&step[6].weights);
-#endif
       const __m512i sources = _mm512_load_si512(&step->inputs);
       const __m512i weights = _mm512_load_si512(&step->weights);
       const std::uint8_t* first = inputs + *table;

@@ -5,20 +5,14 @@
 
 #include "kernels/cpu/int8/family.hpp"
 
-#ifndef L_PITCH
-#define L_PITCH 256
-#define L_HOP 192
-#define L_ALIGN 1
-#endif
-
 namespace sparseline::cpu::lookup {
 
 inline constexpr int kTable = 64;
 inline constexpr int kRows = 16;
 
 /// A block lies as [stretch][row][kPitch]. Stretches overlap, so that each table lies within one.
-inline constexpr int kPitch = L_PITCH;
-inline constexpr int kStretch = L_HOP;
+inline constexpr int kPitch = 256;
+inline constexpr int kStretch = kPitch - kTable;
 inline constexpr int kStretchBytes = kRows * kPitch;
 
 /// The next four edges of each output in a tile, as far as they lie in one table.
