@@ -13,7 +13,8 @@ gtest_discover_tests(sparseline_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 # For a cross build, which has no use for the rest. It leaves out the slowest tests.
 if(CMAKE_CROSSCOMPILING)
   add_executable(kernel_tests EXCLUDE_FROM_ALL
-    allocations.cpp backend_test.cpp bound.cpp cpu_linear_test.cpp support.cpp ../app/lab/probes/cpu_kernels.cpp)
+    allocations.cpp backend_test.cpp bound.cpp cpu_linear_test.cpp int8_test.cpp support.cpp
+    ../app/lab/probes/cpu_kernels.cpp)
   target_include_directories(kernel_tests PRIVATE . ../app)
   target_link_libraries(kernel_tests PRIVATE sparseline_internals hwy::hwy GTest::gmock GTest::gtest_main)
   sparseline_as_one_unit(kernel_tests)

@@ -19,9 +19,11 @@ using ::testing::HasSubstr;
 struct Int8Kernel {
   std::int64_t instruction_set;
   std::string family;
+  bool without_vnni = false;
 
   friend std::ostream& operator<<(std::ostream& out, const Int8Kernel& kernel) {
-    return out << "cpu_" << hwy::TargetName(kernel.instruction_set) << '_' << kernel.family;
+    return out << "cpu_" << hwy::TargetName(kernel.instruction_set) << '_' << kernel.family
+               << (kernel.without_vnni ? "_without_vnni" : "");
   }
 };
 
@@ -29,6 +31,7 @@ std::vector<Int8Kernel> all_int8_kernels() {
   std::vector<Int8Kernel> all;
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     for (const auto& family : int8_families()) all.push_back({target, std::string(family.name)});
+    if (target <= HWY_AVX2) all.push_back({target, "quads", true});
   }
   return all;
 }
@@ -124,7 +127,8 @@ class Int8Kernels : public ::testing::TestWithParam<Int8Kernel> {
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 
   static Settings pinned(const std::string& more = "") {
-    return Settings("family=" + GetParam().family + more);
+    return Settings("family=" + GetParam().family + more +
+                    (GetParam().without_vnni ? " quads.vnni=0" : ""));
   }
 
   static Linear make(const Int8Layer& layer, LinearOptions options = {.threads = 2},

@@ -144,7 +144,9 @@ std::shared_ptr<const int8::Kernel> pack(const int8::Problem& problem, const int
   packed->cost = cost;
   packed->panel_outputs = problem.panel_outputs();
   packed->block_bytes = round_up(weights.columns(), 16) * cost.block_rows;
-  packed->functions = best_functions(problem.target);
+  Target target = problem.target;
+  target.has_vnni = target.has_vnni && problem.settings.find("quads.vnni") != 0;
+  packed->functions = best_functions(target);
   packed->panels.resize(ceil_div(weights.rows(), packed->panel_outputs));
   const std::int32_t pass_lines = best_passes(problem).lines;
   parallel_ranges(weights.rows(), packed->panel_outputs, [&](std::int64_t first, std::int64_t end) {
