@@ -36,6 +36,11 @@ std::vector<Way> openblas_ways(const LayerProblem& p) {
   return ways;
 }
 
+std::optional<device::BlasThreads> team_of(const Way& way) {
+  if (way.blas_threads == 0) return std::nullopt;
+  return std::make_optional<device::BlasThreads>(way.blas_threads);
+}
+
 class CpuArena final : public Arena {
  public:
   CpuArena(const SparseMatrix& weights, std::span<const float> input, ElementType type)
@@ -56,13 +61,13 @@ class CpuArena final : public Arena {
   [[nodiscard]] measure::Timing time(const Way& way, const measure::Budget& budget) const override {
     // The threads of whichever library ran last spin for a while, and would take the cores.
     std::this_thread::sleep_for(std::chrono::milliseconds(120));
-    std::optional<device::BlasThreads> team;
-    if (way.blas_threads > 0) team.emplace(way.blas_threads);
+    const auto team = team_of(way);
     return measure::time_calls(way.multiply, budget);
   }
 
   std::vector<float> output_of(const Way& way) override {
     std::ranges::fill(output_, NAN);
+    const auto team = team_of(way);
     way.multiply();
     way.deliver();
     return {output_.begin(), output_.end()};
