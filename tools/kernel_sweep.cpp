@@ -7,12 +7,16 @@
 // as 4096x4@0.1,0.01 gives the densities of weights and input.
 //
 // A line may also start with `layer`, a layer of `sparseline bench layers` and its rows. With
-// `linear`, those and a --dtype, it times a Linear on the CPU, cold and packed for those rows.
+// `linear`, those and a --dtype, it times a Linear on the CPU, cold and packed for those rows. The
+// word unhinted gives it the default packing, and libraries times those too.
+//
+// The word avx2 keeps Sparseline's kernels from AVX-512.
 //
 // With tune=SECONDS, it tunes for that long from a fresh start. With tune=all it is exhaustive.
 // Each trial goes to standard error.
 
 #include <fmt/format.h>
+#include <hwy/targets.h>
 
 #include <iostream>
 #include <sstream>
@@ -36,8 +40,11 @@ struct Point {
   EngineOptions options{.device = Device::cuda};
   Choices choices;
   std::string tuning;
+  bool hinted = true;
+  bool with_libraries = false;
 
   explicit Point(std::istream& words) {
+    hwy::DisableTargets(0);
     std::string settings;
     for (std::string word; words >> word;) {
       if (word == "fp16") {
@@ -50,6 +57,12 @@ struct Point {
         options.strict_fp32 = true;
       } else if (word == "portable") {
         choices.portable = true;
+      } else if (word == "unhinted") {
+        hinted = false;
+      } else if (word == "libraries") {
+        with_libraries = true;
+      } else if (word == "avx2") {
+        hwy::DisableTargets(HWY_AVX2 - 1);  // The better a target, the lower its bit.
       } else if (word.starts_with("tune=")) {
         tuning = word.substr(word.find('=') + 1);
       } else {
@@ -125,10 +138,15 @@ class Sweep {
     words >> name >> rows >> type;
     bench::Contest contest(bench::parse_layer_cases({name}).front().weights(), rows, Device::cpu,
                            bench::type_named(type));
-    const bench::Entrant own =
-        contest.run_linear({true, rows, Point(words).choices.settings}, false).front();
-    return fmt::format("{:.2f} us ({}){}", 1e6 * own.timing.median, own.way,
-                       own.right ? "" : " WRONG");
+    const Point point(words);
+    std::vector<std::string> times;
+    for (const bench::Entrant& entrant : contest.run_linear(
+             {true, point.hinted ? rows : 0, point.choices.settings}, point.with_libraries)) {
+      if (entrant.skipped) continue;
+      times.push_back(fmt::format("{} {:.2f} us ({}){}", entrant.name, 1e6 * entrant.timing.median,
+                                  entrant.way, entrant.right ? "" : " WRONG"));
+    }
+    return fmt::format("{}", fmt::join(times, "; "));
   }
 
   std::string time_layer(std::istream& words) {
