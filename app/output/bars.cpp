@@ -2,41 +2,83 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "output/text.hpp"
 
 namespace sparseline {
+namespace {
+
+/// From 0, with a tick about every 80 pixels at a round value.
+void draw_scale(const std::string& title, double left, double length, double most,
+                Drawing& drawing) {
+  const double rough = most * 80 / length;
+  const double power = std::pow(10, std::floor(std::log10(rough)));
+  double step = power;
+  for (const double digit : {2, 5, 10}) {
+    if (step < 0.7 * rough) step = digit * power;
+  }
+  const double y = drawing.height + 4;
+  drawing.add(R"(<path d="M{:.0f} {:.0f}h{:.0f}" stroke="#666666"/>)", left, y, length);
+  for (int i = 0; i * step <= most; ++i) {
+    const double x = left + i * step / most * length;
+    drawing.add(R"(<path d="M{:.1f} {:.0f}v4" stroke="#666666"/>)", x, y);
+    drawing.text(x, y + 17, short_with_unit(i * step, ""), kCentred);
+  }
+  drawing.text(left + length / 2, y + 36, xml_text(title), kCentred);
+  drawing.height += 46;
+}
+
+}  // namespace
 
 Drawing draw(const Bars& bars) {
   constexpr double kStep = 22;
-  constexpr std::size_t kLongest = 30;
-  const auto words_of = [](const Bars::Bar& bar) {
-    if (std::isnan(bar.seconds)) return printable(bar.remark, 2 * kLongest);
-    return with_unit(bar.seconds, "s") + (bar.remark.empty() ? "" : ", " + bar.remark);
+  constexpr double kLeastLength = 120;
+  constexpr std::size_t kLongest = 44;
+  const auto words_of = [&](const Bars::Bar& bar) {
+    return with_unit(bar.value, bars.unit) + (bar.remark.empty() ? "" : ", " + bar.remark);
   };
   const auto room_for = [](const std::string& words) {
     return 16 + kCharacterWidth * static_cast<double>(character_count(printable(words, kLongest)));
   };
   double left = 0;
   double right = 0;
-  double longest = 0;
+  double most = 0;
   for (const Bars::Bar& bar : bars.bars) {
     left = std::max(left, room_for(bar.name));
-    if (!std::isnan(bar.seconds)) right = std::max(right, room_for(words_of(bar)));
-    longest = std::fmax(longest, bar.seconds);
+    if (!std::isnan(bar.value)) right = std::max(right, room_for(words_of(bar)));
+    most = std::fmax(most, std::fmax(bar.value, bar.error.second));
   }
-  Drawing drawing{bars.width, bars.title.empty() ? 4.0 : 36.0};
+  const double room = std::max(kLeastLength, bars.width - left - right);
+  const auto length_of = [&](double value) { return value > 0 ? value / most * room : 0; };
+  Drawing drawing{left + room + right, bars.title.empty() ? 4.0 : 36.0};
+  const auto characters_in = [](double width) {
+    return static_cast<std::size_t>(width / kCharacterWidth);
+  };
   if (!bars.title.empty()) drawing.title(10, 24, bars.title);
   for (const Bars::Bar& bar : bars.bars) {
-    const double y = drawing.height;
-    const double length =
-        bar.seconds > 0 ? std::max(1.0, bar.seconds / longest * (bars.width - left - right)) : 0;
+    if (!bar.heading.empty()) {
+      drawing.text(16, drawing.height + 20,
+                   xml_text(bar.heading, characters_in(drawing.width - 40)),
+                   R"(font-weight="bold")");
+      drawing.height += 28;
+    }
+    const double y = std::exchange(drawing.height, drawing.height + kStep);
     drawing.text(left - 6, y + 14, xml_text(bar.name, kLongest), kRightAligned);
+    if (std::isnan(bar.value)) {
+      drawing.text(left + 6, y + 14, xml_text(bar.remark, characters_in(room + right)));
+      continue;
+    }
     drawing.add(R"(<rect x="{:.0f}" y="{:.0f}" width="{:.1f}" height="{}" fill="{}"/>)", left,
-                y + 1, length, kStep - 4, colour_at(bar.colour));
-    drawing.text(left + length + 6, y + 14, xml_text(words_of(bar)));
-    drawing.height += kStep;
+                y + 1, std::max(1.0, length_of(bar.value)), kStep - 4, colour_at(bar.colour));
+    const auto [low, high] = bar.error;
+    if (low > 0) {
+      drawing.add(R"(<path class="error" d="M{:.1f} {:.0f}v10m0-5H{:.1f}m0-5v10" stroke="black"/>)",
+                  left + length_of(low), y + 5, left + length_of(high));
+    }
+    drawing.text(left + length_of(std::max(bar.value, high)) + 6, y + 14, xml_text(words_of(bar)));
   }
+  if (!bars.axis.empty() && most > 0) draw_scale(bars.axis, left, room, most, drawing);
   drawing.height += 6;
   return drawing;
 }

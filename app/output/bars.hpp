@@ -7,18 +7,22 @@
 
 namespace sparseline {
 
-/// Times as horizontal bars, of which the longest fills the room.
+/// Horizontal bars, of which the longest fills the room.
 struct Bars {
   struct Bar {
     std::string name;
-    double seconds;
-    std::string remark{};  ///< After the time. A bar of NaN has only this.
+    double value;
+    std::string remark{};  ///< After the value. A bar of NaN has only this.
     int colour = 0;
+    std::pair<double, double> error{};  ///< The ends of an error bar, unless they are 0.
+    std::string heading{};              ///< Of the bars from this one on.
   };
 
   std::string title;
   std::vector<Bar> bars{};
   double width = 760;
+  std::string unit = "s";
+  std::string axis{};  ///< With this title, a scale lies below the bars.
 };
 
 Drawing draw(const Bars& bars);

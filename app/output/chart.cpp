@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "output/canvas.hpp"
 #include "output/text.hpp"
@@ -14,6 +15,9 @@ namespace {
 constexpr double kLegendStep = 18;
 constexpr std::size_t kMostLegendLines = 40;
 
+/// Looking for room takes a while, and no plot has room for more.
+constexpr int kMostLabels = 60;
+
 bool is_drawable(const Spot& spot) {
   return std::isnormal(spot.x) && std::isnormal(spot.y) && spot.x > 0 && spot.y > 0;
 }
@@ -23,18 +27,22 @@ class Scale {
  public:
   Scale(const Chart& chart, const Axis& axis, double Spot::* value, double from, double to,
         double margin)
-      : from_(from), to_(to), chosen_(axis.range.has_value()) {
+      : from_(from), to_(to), chosen_(axis.range.has_value()), given_ticks_(axis.ticks) {
+    const double around_marks = axis.ticks.empty() ? 0.12 : 0.05;
     for (const Series& series : chart.series) {
       for (const Spot& spot : series.spots) {
         if (!is_drawable(spot)) continue;
         // Lines may end at the edge, but marks must not sit on it.
-        const double room = spot.mark == Mark::none ? margin : 0.12;
+        const double room = spot.mark == Mark::none ? margin : around_marks;
         low_ = std::min(low_, std::log10(spot.*value) - room);
         high_ = std::max(high_, std::log10(spot.*value) + room);
+        if (value != &Spot::y || spot.error.first <= 0) continue;
+        low_ = std::min(low_, std::log10(spot.error.first) - room);
+        high_ = std::max(high_, std::log10(spot.error.second) + room);
       }
     }
     if (low_ > high_) low_ = high_ = 0;
-    const double short_by = std::max(0.0, 1.2 - (high_ - low_));
+    const double short_by = axis.ticks.empty() ? std::max(0.0, 1.2 - (high_ - low_)) : 0;
     low_ -= short_by / 2;
     high_ += short_by / 2;
     if (!axis.range) return;
@@ -49,6 +57,7 @@ class Scale {
   /// Powers of ten: not all of them over a wide range, and with 2 and 5 over a narrow one.
   /// They lie at least `room` apart.
   [[nodiscard]] std::vector<double> ticks(double room) const {
+    if (!given_ticks_.empty()) return given_ticks(room / 2);
     const double decade = std::abs(to_ - from_) / (high_ - low_);
     const int step = static_cast<int>(std::ceil(room / decade));
     std::vector<double> values;
@@ -66,17 +75,27 @@ class Scale {
   }
 
  private:
+  [[nodiscard]] std::vector<double> given_ticks(double room) const {
+    std::vector<double> values;
+    for (const double value : given_ticks_) {
+      if (std::log10(value) < low_ || std::log10(value) > high_) continue;
+      if (values.empty() || std::abs((*this)(value) - (*this)(values.back())) >= room)
+        values.push_back(value);
+    }
+    return values;
+  }
+
   double low_ = INFINITY;
   double high_ = -INFINITY;
   double from_;
   double to_;
   bool chosen_;  ///< Such a range may be too narrow for round ticks.
+  std::span<const double> given_ticks_;
 };
 
 std::string tick_label(double value, const Axis& axis) {
   if (axis.unit.empty()) return value < 1e6 ? plain_number(value) : fmt::format("{:.3g}", value);
-  const std::string full = with_unit(value, axis.unit);
-  return plain_number(std::stod(full)) + full.substr(full.find(' '));
+  return short_with_unit(value, axis.unit);
 }
 
 void draw_axes(const Chart& chart, const Frame& frame, const Scale& x, const Scale& y,
@@ -181,6 +200,7 @@ class Plot {
         const Mark mark = spot.doubted ? std::max(spot.mark, Mark::circle) : spot.mark;
         if (mark == Mark::none || !is_drawable(spot)) continue;
         if (frame_.holds(place_of(spot))) {
+          if (spot.error.first > 0) draw_error(spot, series, canvas);
           canvas.mark(mark, place_of(spot), series, spot.doubted);
         } else {
           ++outside;
@@ -195,8 +215,6 @@ class Plot {
 
   /// Returns the series for whose names there was no room.
   std::vector<std::size_t> label(Canvas& canvas) const {
-    // Looking for room takes a while, and no plot has room for more.
-    constexpr int kMostLabels = 60;
     int tries_left = kMostLabels;
     for (const Series& series : chart_.series) {
       for (const Spot& spot : series.spots) {
@@ -205,19 +223,27 @@ class Plot {
           canvas.label_beside(place_of(spot), spot.label, series);
       }
     }
-    tries_left = kMostLabels;
     std::vector<std::size_t> unnamed;
     for (std::size_t i = 0; i < chart_.series.size(); ++i) {
       const Series& series = chart_.series[i];
       const auto places = places_of(series);
-      if (series.named_along && (places.size() < 2 || --tries_left < 0 ||
-                                 !canvas.label_along(places.front(), places.back(), series)))
+      if (series.named_along &&
+          (places.size() < 2 || !canvas.label_along(places.front(), places.back(), series)))
         unnamed.push_back(i);
     }
     return unnamed;
   }
 
  private:
+  void draw_error(const Spot& spot, const Series& series, Canvas& canvas) const {
+    const auto within_frame = [&](double y) {
+      return std::clamp(y_(y), frame_.top, frame_.bottom);
+    };
+    canvas.add(R"(<path class="error" d="M{:.1f} {:.1f}h14m-7 0V{:.1f}m-7 0h14" stroke="{}"/>)",
+               x_(spot.x) - 7, within_frame(spot.error.first), within_frame(spot.error.second),
+               colour_at(series.colour));
+  }
+
   [[nodiscard]] Place place_of(const Spot& spot) const { return {x_(spot.x), y_(spot.y)}; }
 
   [[nodiscard]] std::vector<Place> places_of(const Series& series) const {
@@ -240,6 +266,14 @@ Drawing draw(Chart chart) {
   constexpr double kAxisHeight = 56;
   constexpr double kLeastHeight = 110;
   const double top = chart.title.empty() ? 16 : 40;
+  // In the legend, only a colour tells lines apart.
+  const auto name_in_legend = [&](std::size_t i) {
+    if (std::exchange(chart.series[i].named_along, false))
+      chart.series[i].colour = static_cast<int>(i);
+  };
+  if (std::ranges::count_if(chart.series, &Series::named_along) > kMostLabels) {
+    for (std::size_t i = 0; i < chart.series.size(); ++i) name_in_legend(i);
+  }
   while (true) {
     const Legend legend = legend_of(chart);
     const double bottom =
@@ -255,11 +289,7 @@ Drawing draw(Chart chart) {
       legend.draw(frame.bottom + kAxisHeight + 4, canvas);
       return {chart.width, frame.bottom + kAxisHeight + legend.height(), std::move(canvas.body)};
     }
-    // Those go into the legend, where only a colour tells them apart.
-    for (const std::size_t i : unnamed) {
-      chart.series[i].named_along = false;
-      chart.series[i].colour = static_cast<int>(i);
-    }
+    std::ranges::for_each(unnamed, name_in_legend);
   }
 }
 

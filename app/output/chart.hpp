@@ -11,12 +11,15 @@ namespace sparseline {
 
 enum class Mark : std::uint8_t { none, circle, square, triangle, diamond, cross };
 
+using Range = std::pair<double, double>;
+
 struct Spot {
   double x;
   double y;
   Mark mark = Mark::none;
   std::string label{};   ///< A few characters beside it.
   bool doubted = false;  ///< Its mark is hollow.
+  Range error{};         ///< The ends of a bar along y, unless they are 0.
 };
 
 struct Series {
@@ -29,13 +32,12 @@ struct Series {
   int number = 0;            ///< If given, it stands before the name in the legend.
 };
 
-using Range = std::pair<double, double>;
-
 struct Axis {
   std::string title;
   std::string unit{};            ///< If given, ticks carry it with a prefix, such as "10 MB".
   bool whole = false;            ///< It counts, so it has no ticks below 1.
   std::optional<Range> range{};  ///< Without one, it fits the spots.
+  std::vector<double> ticks{};   ///< Ascending, in place of round numbers.
 };
 
 /// Both axes are logarithmic. A spot that is missing or not positive is left out.

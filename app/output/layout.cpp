@@ -64,4 +64,22 @@ Drawing caption_of(std::span<const std::string> notes, double width) {
   return caption;
 }
 
+Drawing small_print(std::span<const std::pair<std::string, std::string>> facts, double width) {
+  constexpr double kSmallWidth = 5.5;
+  const auto room = static_cast<std::size_t>((width - 80) / kSmallWidth);
+  Drawing print{width, 4};
+  const auto add = [&](double x, std::string_view words) {
+    print.text(x, print.height + 9, xml_text(words), R"(font-size="9" fill="#595959")");
+  };
+  for (const auto& [label, fact] : facts) {
+    add(16, label);
+    // A hash stands last, so a long text loses its start.
+    const std::string whole = printable(fact);
+    add(66, whole.size() <= room ? whole : "..." + whole.substr(whole.size() - room + 3));
+    print.height += 12;
+  }
+  print.height += 6;
+  return print;
+}
+
 }  // namespace sparseline

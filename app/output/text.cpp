@@ -66,4 +66,9 @@ std::string plain_number(double value) {
   return whole ? fmt::format("{:.0f}", value) : fmt::format("{:.4g}", value);
 }
 
+std::string short_with_unit(double value, std::string_view unit) {
+  const std::string full = with_unit(value, unit);
+  return plain_number(std::stod(full)) + full.substr(full.find(' '));
+}
+
 }  // namespace sparseline

@@ -20,4 +20,7 @@ std::size_t character_count(std::string_view text);
 /// Four significant digits or a whole number, with an exponent only if it is very small or large.
 std::string plain_number(double value);
 
+/// As with_unit(), without trailing zeros: "10 MB".
+std::string short_with_unit(double value, std::string_view unit);
+
 }  // namespace sparseline

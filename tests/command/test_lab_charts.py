@@ -35,7 +35,7 @@ def test_the_extension_decides_the_format(sparseline, plot, tmp_path, monkeypatc
     sparseline("bench", "layers", "16x16@50", "--rows=1", "--device=cpu", "--report", "b.pdf")
     assert (tmp_path / "b.pdf").read_bytes().startswith(b"%PDF")
     sparseline("generate", "network", "n", "--neurons=64", "--layers=2", "--density=0.2")
-    sparseline("inspect", "n", "--pattern", "p.png")
+    sparseline("inspect", "n", "--bias=0", "--pattern", "p.png")
     assert (tmp_path / "p.png").read_bytes()[1:4] == b"PNG"
 
 
@@ -86,6 +86,17 @@ def test_caveats_are_inside_the_picture_and_its_size(sparseline, given, picture,
     found = sparseline.json("lab", "roofline", file, "--chart", "c.svg", "--size", "400x500")
     assert [note in " ".join(texts_of("c.svg")) for note in found["notes"]] == [True, True]
     assert picture().get("height") == "500"
+
+
+def test_thousands_of_roofs_and_points_keep_a_short_legend(sparseline, given, picture, texts_of):
+    rates = " ".join(str(100 + i) for i in range(2000))
+    names = " ".join(f"'r{i}'" for i in range(2000))
+    file = f"memroofs {rates}\nmem_roof_names {names}\ncomproofs {rates}\ncomp_roof_names {names}\n"
+    points = f"AI {'1 ' * 2000}\nFLOPS {'50 ' * 2000}\n"
+    found = sparseline.json("lab", "roofline", given(file + points), "--chart", "c.svg")
+    assert {point["bound_gflops"] for point in found["points"]} == {100}
+    assert "and 5960 more" in texts_of("c.svg")
+    assert int(picture().get("height")) < 1000
 
 
 def test_many_charts_lie_side_by_side(sparseline, picture):

@@ -78,6 +78,7 @@ Sheet roofs_sheet(const Roofline& roofline, std::vector<std::string>& notes) {
 Sheet points_sheet(const Roofline& roofline, std::vector<std::string>& notes) {
   constexpr double kNoise = 1.05;
   const auto levels = levels_of(roofline);
+  Bounds bounds(roofline.roofs);
   Remarks remarks;
   Sheet sheet{"points",
               {{"name", "kernel", Style::text},
@@ -97,7 +98,7 @@ Sheet points_sheet(const Roofline& roofline, std::vector<std::string>& notes) {
     auto& row = sheet.rows.emplace_back(std::vector<Cell>{point.name, point.seconds, point.gflops});
     for (const std::string& level : levels)
       row.emplace_back(intensity_at(level, point).flops_per_byte);
-    const Bound bound = bound_of(point, roofline.roofs);
+    const Bound bound = bounds.of(point);
     row.insert(row.end(),
                {bound.gflops, bound.roof.empty() ? Cell() : bound.roof, point.gflops / bound.gflops,
                 cell_of(std::max(point.doubt, bound.doubt))});
@@ -144,8 +145,10 @@ Range intensity_range(const Roofline& roofline) {
     high = std::fmax(high, intensity);
   };
   for (const Roofs* roofs : {&roofline.roofs, &roofline.data_sheet}) {
-    for (const Roof& memory : roofs->memory) include(highest(roofs->compute) / memory.rate);
-    for (const Roof& compute : roofs->compute) include(compute.rate / highest(roofs->memory));
+    const double peak = highest(roofs->compute);
+    const double bandwidth = highest(roofs->memory);
+    for (const Roof& memory : roofs->memory) include(peak / memory.rate);
+    for (const Roof& compute : roofs->compute) include(compute.rate / bandwidth);
   }
   for (const Point& point : roofline.points) {
     for (const Intensity& intensity : point.intensities)
@@ -169,12 +172,12 @@ void draw_roofs(const Roofs& roofs, Range range, bool measured, Chart& chart) {
                             .colour = -1,
                             .named_along = true});
   };
-  for (const Roof& roof : roofs.compute) {
-    add(roof, "GFLOP/s", {std::fmax(low, roof.rate / highest(roofs.memory)), roof.rate},
-        {high, roof.rate});
-  }
+  const double peak = highest(roofs.compute);
+  const double bandwidth = highest(roofs.memory);
+  for (const Roof& roof : roofs.compute)
+    add(roof, "GFLOP/s", {std::fmax(low, roof.rate / bandwidth), roof.rate}, {high, roof.rate});
   for (const Roof& roof : roofs.memory) {
-    const double end = std::fmin(high, highest(roofs.compute) / roof.rate);
+    const double end = std::fmin(high, peak / roof.rate);
     add(roof, "GB/s", {low, low * roof.rate}, {end, end * roof.rate});
   }
 }

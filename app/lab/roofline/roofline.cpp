@@ -48,7 +48,7 @@ const Roof* roof_of_level(const std::string& level, const std::vector<Roof>& mem
   return last == "l1" || last == "l2" || last == "l3" ? nullptr : &memory.back();
 }
 
-Bound bound_of(const Point& point, const Roofs& roofs) {
+Bound Bounds::of(const Point& point) {
   Bound bound;
   if (!(point.gflops > 0)) return bound;
   const auto consider = [&](const Roof* roof, double factor) {
@@ -57,9 +57,14 @@ Bound bound_of(const Point& point, const Roofs& roofs) {
     if (bound.roof.empty() || factor * roof->rate < bound.gflops)
       bound = {factor * roof->rate, roof->name, bound.doubt};
   };
-  consider(roof_of_precision(point.precision, roofs.compute), 1);
+  const auto once = [](auto& known, const std::string& name, auto search, const auto& roofs) {
+    const auto [found, is_new] = known.try_emplace(name);
+    if (is_new) found->second = search(name, roofs);
+    return found->second;
+  };
+  consider(once(by_precision_, point.precision, roof_of_precision, roofs_.compute), 1);
   for (const auto& [level, intensity, bytes] : point.intensities)
-    consider(roof_of_level(level, roofs.memory), intensity);
+    consider(once(by_level_, level, roof_of_level, roofs_.memory), intensity);
   return bound;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -73,8 +74,21 @@ struct Bound {
   Doubt doubt = Doubt::none;  ///< The gravest among the roofs that might have been the one.
 };
 
-/// The least of its precision's highest roof, and of intensity x bandwidth at each of its levels.
-Bound bound_of(const Point& point, const Roofs& roofs);
+/// Finds the bounds of many points, and searches the roofs once for each precision and level.
+class Bounds {
+ public:
+  explicit Bounds(const Roofs& roofs) : roofs_(roofs) {}
+
+  /// The least of its precision's highest roof, and of intensity x bandwidth at each of its levels.
+  Bound of(const Point& point);
+
+ private:
+  const Roofs& roofs_;
+  std::map<std::string, const Roof*> by_precision_;
+  std::map<std::string, const Roof*> by_level_;
+};
+
+inline Bound bound_of(const Point& point, const Roofs& roofs) { return Bounds(roofs).of(point); }
 
 /// Doubts each roof that lies clearly below one that should be lower, or below its own ladder.
 void doubt_contradictions(Roofline& roofline);
