@@ -1,5 +1,5 @@
 add_library(sparseline_bench STATIC
-  bench/absent.cpp bench/baseline.cpp bench/benchmark.cpp bench/blocks.cpp bench/cases.cpp bench/ceilings.cpp
+  bench/absent.cpp bench/baseline.cpp bench/blocks.cpp bench/cases.cpp bench/ceilings.cpp
   bench/reorder.cpp bench/verify.cpp bench/layers/cases.cpp bench/layers/cold.cpp bench/layers/contest.cpp
   bench/layers/cpu_arena.cpp bench/layers/typed.cpp)
 target_include_directories(sparseline_bench PUBLIC .)
@@ -33,9 +33,11 @@ sparseline_as_one_unit(sparseline_bench)
 file(GLOB sources CONFIGURE_DEPENDS lab/*/*.cpp output/*.cpp tune/*.cpp report/*.cpp cluster/*.cpp)
 list(FILTER sources EXCLUDE REGEX "mpi\\.cpp$")
 list(FILTER sources EXCLUDE REGEX "/(cuda|opencl)_(probe|side)\\.cpp$")
-add_library(sparseline_lab STATIC ${sources})
+# The benchmark of whole networks is here because it runs on ranks and shares the lab's doubts.
+add_library(sparseline_lab STATIC ${sources} bench/benchmark.cpp)
 target_include_directories(sparseline_lab PUBLIC .)
-target_link_libraries(sparseline_lab PUBLIC sparseline_bench PRIVATE hwy::hwy)
+find_library(NETTLE_LIBRARY nettle REQUIRED)
+target_link_libraries(sparseline_lab PUBLIC sparseline_bench PRIVATE hwy::hwy "${NETTLE_LIBRARY}")
 # Its kernels and their checks must round alike. Only the kernels need to be fast.
 target_compile_options(sparseline_lab PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;$<$<CONFIG:Release>:-O1>>")
 set_source_files_properties(lab/probes/cpu_kernels.cpp lab/probes/cpu_probe.cpp PROPERTIES

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tarfile
 import xml.etree.ElementTree as ET
@@ -48,6 +49,28 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def sparseline(tmp_path):
     return Command(tmp_path)
+
+
+@pytest.fixture
+def mpirun(sparseline, tmp_path):
+    """Each rank has a list of arguments of its own."""
+    if not shutil.which("mpirun"):
+        pytest.skip("mpirun is not installed")
+
+    def run(*ranks, status=0):
+        command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--quiet"]
+        command += ["--mca", "btl", "self,vader", "--mca", "pml", "ob1"]  # Shared memory alone.
+        for arguments in ranks:
+            command += ["-n", "1", sparseline.program, *map(str, arguments), ":"]
+        done = subprocess.run(
+            command[:-1], cwd=tmp_path, capture_output=True, text=True, timeout=60, check=False
+        )
+        if "built without MPI" in done.stderr:
+            pytest.skip("the command was built without MPI")
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
 
 
 @pytest.fixture

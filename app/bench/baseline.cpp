@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "core/meaning.hpp"
+
 namespace sparseline::bench {
 
 std::span<const Baseline> all_baselines() {
@@ -13,6 +15,11 @@ std::span<const Baseline> all_baselines() {
 #endif
   };
   return kAll;
+}
+
+bool is_like_the_challenge(const Layer& layer) {
+  return layer.bias.size() <= 1 && bias_of(layer, 0) <= 0 && layer.clamp.low == 0 &&
+         layer.clamp.high > 0 && !layer.activation;
 }
 
 }  // namespace sparseline::bench

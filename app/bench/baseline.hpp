@@ -45,6 +45,9 @@ struct Baseline {
 
 std::span<const Baseline> all_baselines();
 
+/// One bias, of at most zero, and then a ReLU that may have a cap. A sum of zero then stays zero.
+bool is_like_the_challenge(const Layer& layer);
+
 Prepared prepare_graphblas(const Task& task);
 Prepared prepare_cusparse(const Task& task);
 Prepared prepare_cublas(const Task& task);

@@ -9,11 +9,12 @@
 #include "bench/ceilings.hpp"
 #include "bench/verify.hpp"
 #include "chain/runner.hpp"
+#include "cluster/crew.hpp"
+#include "cluster/lockstep.hpp"
+#include "core/fail.hpp"
+#include "core/hash.hpp"
 #include "core/parallel.hpp"
 #include "device/blas.hpp"
-#include "io/categories.hpp"
-#include "measure/timer.hpp"
-#include "sparseline/error.hpp"
 
 namespace sparseline::bench {
 namespace {
@@ -25,15 +26,31 @@ constexpr int kTailStart = 30;
 
 constexpr std::int64_t kSampledRows = 16;
 
+/// The libraries' maximum and selection lose a NaN, which Sparseline keeps.
+void require_finite(const SparseMatrix& input) {
+  if (!std::ranges::all_of(input.values(), [](float value) { return std::isfinite(value); }))
+    fail<SystemError>("the input has a NaN or an infinity");
+}
+
+/// Every rank makes the same calls to the runners and the baselines. Only the first has their
+/// results, and judges them.
 class Benchmark {
  public:
-  Benchmark(const Case& which, const Settings& settings, Network network, SparseMatrix input)
-      : case_(which), settings_(settings), network_(std::move(network)), input_(std::move(input)) {}
+  Benchmark(const Job& job, const Settings& settings)
+      : settings_(settings),
+        network_(job.network),
+        input_(job.input),
+        expected_(job.expected),
+        rows_(ranks_.all_gather(input_.rows()).front()) {
+    if (rows_ < ranks_.size()) fail("the input has {} rows, but each rank needs one", rows_);
+    crew_.require_alike(network_, {});
+    share_ = ranks_.size() > 1 ? crew_.deal(input_) : input_;
+  }
 
-  void run(Json& report, bool from_mnist) {
-    if (from_mnist && case_.net.form == generate::Form::challenge) read_expected();
+  void run(Json& report) {
     for (const Precision precision : settings_.precisions) run_sparseline(precision, report);
-    measure_ceiling(report);
+    report["live_row_layers"] = std::reduce(live_.begin(), live_.end());
+    report["ceiling"] = measure_ceiling();
     for (const Baseline& baseline : all_baselines()) {
       if (std::ranges::count(settings_.baselines, baseline.name) > 0) {
         report["engines"].push_back(run_baseline(baseline));
@@ -42,113 +59,130 @@ class Benchmark {
   }
 
  private:
-  void read_expected() {
-    if (settings_.expected.empty()) return;
-    const auto file = find_expected(settings_.expected, case_);
-    if (!file) {
-      throw InputError(fmt::format("{}: has no neuron{}-categories.tsv",
-                                   settings_.expected.string(), case_.net.neurons));
+  /// The sum of cost(weights) over the rows that were alive in those layers.
+  template <class Cost>
+  [[nodiscard]] double over_live_rows(std::span<const std::int64_t> live, int first, int end,
+                                      Cost cost) const {
+    double sum = 0;
+    for (int i = first; i < end; ++i) {
+      sum += static_cast<double>(live[i]) *
+             static_cast<double>(std::invoke(cost, network_.layers()[i].weights));
     }
-    expected_ = io::read_categories(*file);
-    std::erase_if(*expected_, [&](std::int64_t row) { return row >= input_.rows(); });
+    return sum;
   }
 
-  [[nodiscard]] double edges_per_layer() const {
-    return static_cast<double>(network_.edges()) / case_.net.layers;
+  [[nodiscard]] double live_edges(std::span<const std::int64_t> live) const {
+    return over_live_rows(live, 0, std::ssize(live), &SparseMatrix::nonzeros);
   }
 
-  [[nodiscard]] Json timed(std::string name, const measure::Timing& timing,
+  [[nodiscard]] Json timed(std::string name, const cluster::JointTiming& timing,
                            const Result& result) const {
-    return {{"name", std::move(name)},
-            {"seconds", {{"inference", timing.median}}},
-            {"spread", timing.spread},
-            {"repeats", timing.repeats},
-            {"edges_per_second", static_cast<double>(input_.rows()) *
-                                     static_cast<double>(network_.edges()) / timing.median},
-            {"categories", result.categories.size()}};
+    Json entry{{"name", std::move(name)},
+               {"seconds", {{"inference", timing.median}}},
+               {"quartiles", timing.quartiles},
+               {"spread", timing.spread},
+               {"repeats", timing.repeats},
+               {"edges_per_second",
+                static_cast<double>(rows_) * static_cast<double>(network_.edges()) / timing.median},
+               {"categories", result.categories.size()}};
+    if (timing.doubt != lab::Doubt::none) entry["doubt"] = name_of(timing.doubt);
+    return entry;
+  }
+
+  std::unique_ptr<Runner> load(const EngineOptions& options) {
+    static constexpr std::array kCalls{Calls::sparse};
+    auto runner = std::make_unique<Runner>(network_, options, settings_.choices,
+                                           std::span(kCalls).first(settings_.uses_tuning ? 1 : 0),
+                                           Team{.peers = ranks_.size() > 1 ? &crew_ : nullptr});
+    runner->upload(share_);
+    return runner;
   }
 
   void run_sparseline(Precision precision, Json& report) {
-    if (precision == Precision::fp16 && !std::exchange(has_answer_, true)) {
-      answer_ = Engine(network_, {settings_.device, Precision::fp32, 0, input_.rows()}).run(input_);
+    const bool half = precision == Precision::fp16;
+    if (!std::exchange(has_answer_, true) && half && ranks_.leads()) {
+      answer_ = Engine(network_, {settings_.device, Precision::fp32, 0, rows_}).run(input_);
     }
-    EngineOptions options{settings_.device, precision, 0, input_.rows()};
-    options.strict_fp32 = settings_.strict_fp32 && precision == Precision::fp32;
-    auto loaded = std::make_unique<Runner>(network_, options, settings_.choices);
-    Runner& runner = *loaded;
-    runner.upload(input_);
-    const std::string name = precision == Precision::fp16 ? "sparseline fp16" : "sparseline";
+    EngineOptions options{settings_.device, precision, 0, rows_};
+    options.strict_fp32 = settings_.strict_fp32 && !half;
+    auto runner = load(options);
+    const std::string name = half ? "sparseline fp16" : "sparseline";
     Result result;
-    Json entry = time_runner(runner, name, result);
-    if (precision == Precision::fp32 && runner.is_one_batch()) time_tail(runner, entry);
-    precision == Precision::fp16 ? judge_half(result, entry) : judge(result, entry);
+    Json entry = time_runner(*runner, name, result);
+    if (!half && runner->is_one_batch()) time_tail(*runner, entry);
+    if (ranks_.leads()) half ? judge_half(result, entry) : judge(result, entry);
     report["engines"].push_back(entry);
-    if (precision == Precision::fp32 || !report.contains("device")) {
-      const auto live = runner.live_rows();
-      report["device"] = runner.device_name();
-      report["live_row_layers"] = std::reduce(live.begin(), live.end());
-    }
+    if (!half || live_.empty()) live_ = runner->live_rows();
+    report["device"] = runner->device_name();
+    if (const std::string software = runner->backend().software(); !software.empty())
+      report["software"] = software;
     if (settings_.also_merged) {
-      runner.set_merge_duplicates(true);
-      entry = time_again(runner, name + " merged", result);
-      entry["merged_rows"] = runner.merged_rows();
+      runner->set_merge_duplicates(true);
+      // An upload fixes where ranks and slices pool their rows, which merging changes.
+      if (!runner->is_one_batch()) runner->upload(share_);
+      entry = time_again(*runner, name + " merged", result);
+      entry["merged_rows"] = runner->merged_rows();
       report["engines"].push_back(entry);
     }
     if (settings_.memory > 0) {
-      loaded.reset();
+      runner.reset();
       options.memory = settings_.memory;
-      Runner bounded(network_, options, settings_.choices);
-      bounded.upload(input_);
-      report["engines"].push_back(time_again(bounded, name + " bounded", result));
+      report["engines"].push_back(time_again(*load(options), name + " bounded", result));
     }
-    if (precision == Precision::fp16) return;
-    answer_ = std::move(result);
-    has_answer_ = true;
+    if (!half) answer_ = std::move(result);
   }
 
   Json time_again(Runner& runner, std::string name, const Result& plain) const {
     Result result;
     Json entry = time_runner(runner, std::move(name), result);
-    entry["right"] = result.categories == plain.categories && result.values == plain.values;
-    entry["check"] = entry["right"] ? "same bits" : "DIFFERS from the plain run";
+    if (!ranks_.leads()) return entry;
+    if (result.categories == plain.categories && hash_of(result.values) == hash_of(plain.values)) {
+      entry.update({{"right", true}, {"check", "same bits"}});
+    } else if (runner.options().memory > 0) {
+      // A BLAS may round a row differently in another slice.
+      add_verdict(compare(network_, input_, result, plain, runner.options().precision),
+                  "the plain run's", entry);
+    } else {
+      entry.update({{"right", false}, {"check", "DIFFERS from the plain run"}});
+    }
     return entry;
   }
 
   Json time_runner(Runner& runner, std::string name, Result& result) const {
-    const measure::Timing timing =
-        measure::repeat([&] { return measure::seconds([&] { runner.infer(); }); });
+    const auto timing = cluster::time_together(ranks_, [&] { runner.infer(); });
     result = runner.result();
     Json entry = timed(std::move(name), timing, result);
     entry["slices"] = runner.slices();
+    entry["tuned"] = runner.is_tuned();
     entry["seconds"]["plan"] = runner.plan_seconds();
     entry["seconds"]["upload"] = runner.upload_seconds();
-    const auto live = runner.live_rows();
-    entry["seconds_per_live_edge"] = timing.median /
-                                     static_cast<double>(std::reduce(live.begin(), live.end())) /
-                                     edges_per_layer();
+    if (const double edges = live_edges(runner.live_rows()); edges > 0)
+      entry["seconds_per_live_edge"] = timing.median / edges;
     return entry;
   }
 
   void time_tail(Runner& runner, Json& entry) const {
     const auto live = runner.live_rows();
     if (std::ssize(live) <= kTailStart || live.back() == 0) return;
-    std::int64_t row_layers = 0;
+    double edges = 0;
     const measure::Timing timing = measure::repeat([&] {
       runner.infer(kTailStart);
-      double seconds = 0;
-      row_layers = 0;
+      double seconds = edges = 0;
       for (const Segment& segment : runner.segments()) {
         if (segment.first_layer < kTailStart) continue;
         seconds += segment.seconds;
-        row_layers +=
-            std::reduce(live.begin() + segment.first_layer, live.begin() + segment.end_layer);
+        edges +=
+            over_live_rows(live, segment.first_layer, segment.end_layer, &SparseMatrix::nonzeros);
       }
       return seconds;
     });
-    if (row_layers > 0) {
-      entry["tail_seconds_per_live_edge"] =
-          timing.median / static_cast<double>(row_layers) / edges_per_layer();
-    }
+    if (edges > 0) entry["tail_seconds_per_live_edge"] = timing.median / edges;
+  }
+
+  static void add_verdict(const Verdict& verdict, std::string_view trusted, Json& entry) {
+    entry.update({{"differing", verdict.differing},
+                  {"right", verdict.right},
+                  {"check", verdict.describe(trusted)}});
   }
 
   void judge(const Result& result, Json& entry) const {
@@ -179,42 +213,50 @@ class Benchmark {
     entry["check"] = check;
   }
 
-  void measure_ceiling(Json& report) const {
-    const double live_row_layers = report["live_row_layers"];
+  [[nodiscard]] Json measure_ceiling() const {
     try {
+      if (ranks_.size() > 1) fail<SystemError>("it is measured only without mpirun");
       if (settings_.device == Device::cuda) {
         const double rate = gpu_copy_rate();
-        report["ceiling"] = {
-            {"name", "streaming floor"},
-            {"copy_bytes_per_second", rate},
-            {"seconds", 2 * sizeof(float) * live_row_layers * case_.net.neurons / rate}};
-      } else {
-        const double rate = sgemm_rate();
-        report["ceiling"] = {{"name", "live work at SGEMM's rate"},
-                             {"sgemm_flops_per_second", rate},
-                             {"blas_kernels", device::blas_kernels()},
-                             {"seconds", 2 * live_row_layers * edges_per_layer() / rate}};
+        const double values = over_live_rows(
+            live_, 0, std::ssize(live_),
+            [](const SparseMatrix& weights) { return weights.rows() + weights.columns(); });
+        return {{"name", "streaming floor"},
+                {"copy_bytes_per_second", rate},
+                {"seconds", sizeof(float) * values / rate}};
       }
+      const double rate = sgemm_rate();
+      return {{"name", "live work at SGEMM's rate"},
+              {"sgemm_flops_per_second", rate},
+              {"blas_kernels", device::blas_kernels()},
+              {"seconds", 2 * live_edges(live_) / rate}};
     } catch (const SystemError& error) {
-      report["ceiling"] = {{"name", "ceiling"}, {"skipped", error.what()}};
+      return {{"name", "ceiling"}, {"skipped", error.what()}};
     }
   }
 
-  [[nodiscard]] Json run_baseline(const Baseline& baseline) const {
+  /// Each rank keeps its share of the rows to the end, as in the challenge's reference code.
+  [[nodiscard]] Json run_baseline(const Baseline& baseline) {
     try {
-      const Prepared prepared = baseline.prepare({network_, input_, settings_.strict_fp32});
+      Prepared prepared;
+      cluster::attempt_together(ranks_, [&] {
+        require_finite(share_);
+        prepared = baseline.prepare({network_, share_, settings_.strict_fp32});
+      });
       Result result;
       bool warm = false;
-      // The warm-up also fetches the values to check.
-      const measure::Timing timing = measure::repeat([&] {
-        if (std::exchange(warm, true)) return measure::seconds([&] { prepared.infer(false); });
-        return measure::seconds([&] { result = prepared.infer(true); });
+      const auto timing = cluster::time_together(ranks_, [&] {
+        // The warm-up also fetches the values to check.
+        Result found;
+        cluster::attempt_together(ranks_, [&] { found = prepared.infer(!warm); });
+        crew_.collect(found);
+        if (!std::exchange(warm, true)) result = std::move(found);
       });
-      const Verdict verdict = compare(network_, input_, result, answer_, Precision::fp32);
       Json entry = timed(std::string(baseline.name), timing, result);
-      entry["differing"] = verdict.differing;
-      entry["right"] = verdict.right;
-      entry["check"] = verdict.describe("Sparseline's");
+      if (ranks_.leads()) {
+        add_verdict(compare(network_, input_, result, answer_, Precision::fp32), "Sparseline's",
+                    entry);
+      }
       if (!prepared.way.empty()) entry["way"] = prepared.way;
       for (const Trial& trial : prepared.trials) {
         entry["trials"].push_back(trial.skipped
@@ -227,31 +269,34 @@ class Benchmark {
     }
   }
 
-  const Case& case_;
+  cluster::Ranks& ranks_ = cluster::world();
+  cluster::Crew crew_{ranks_};
   const Settings& settings_;
-  Network network_;
-  SparseMatrix input_;
-  std::optional<std::vector<std::int64_t>> expected_;
-  Result answer_;  ///< Sparseline's, in fp32.
+  const Network& network_;
+  const SparseMatrix& input_;
+  const std::optional<std::vector<std::int64_t>>& expected_;
+  std::int64_t rows_;
+  SparseMatrix share_;              ///< This rank's rows.
+  std::vector<std::int64_t> live_;  ///< The rows that enter each layer.
+  Result answer_;                   ///< Sparseline's, in fp32.
   bool has_answer_ = false;
 };
 
 }  // namespace
 
-Json run_case(const Case& which, Inputs& inputs, const Settings& settings) {
-  const measure::Stopwatch loading;
-  Network network = build_network(which);
-  SparseMatrix input = inputs.make(which);
-  const bool from_mnist = inputs.from_mnist(which);
-  Json report{{"case", which.name},
-              {"inputs", from_mnist ? "mnist" : "synthetic"},
-              {"rows", input.rows()},
-              {"layers", which.net.layers},
-              {"edges", network.edges()},
-              {"threads", thread_count()},
-              {"seconds", {{"load", loading.seconds()}}}};
-  Benchmark(which, settings, std::move(network), std::move(input)).run(report, from_mnist);
-  return report;
+void time_job(const Job& job, const Settings& settings, Json& report) {
+  const SparseMatrix& input = job.input;
+  const std::uint64_t input_hash = hash_of(
+      std::array{hash_of(input.offsets()), hash_of(input.indices()), hash_of(input.values())});
+  report.update({{"rows", input.rows()},
+                 {"layers", job.network.layers().size()},
+                 {"edges", job.network.edges()},
+                 {"network_hash", fmt::format("{:016x}", cluster::hash_of_network(job.network))},
+                 {"input_hash", fmt::format("{:016x}", input_hash)},
+                 {"ranks", cluster::world().size()},
+                 {"threads", thread_count()},
+                 {"strict_fp32", settings.strict_fp32}});
+  Benchmark(job, settings).run(report);
 }
 
 }  // namespace sparseline::bench

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "bench/cases.hpp"
 #include "chain/choices.hpp"
 #include "sparseline/engine.hpp"
 
@@ -19,12 +17,19 @@ struct Settings {
   bool also_merged = false;
   std::int64_t memory = 0;  ///< If not 0, also run within this budget.
   std::vector<std::string> baselines;
-  std::filesystem::path expected;  ///< A folder of categories files, or empty.
-  bool strict_fp32 = false;        ///< Keeps Sparseline's fp32 and the baselines to FMA.
+  bool strict_fp32 = false;  ///< Keeps Sparseline's fp32 and the baselines to FMA.
+  bool uses_tuning = false;  ///< Takes the plan that `tune` found, if there is one.
 };
 
-/// Times one case on Sparseline and on the baselines, and checks every answer. docs/commands.md
-/// lists the fields of the report.
-nlohmann::ordered_json run_case(const Case& which, Inputs& inputs, const Settings& settings);
+/// Under mpirun only the first rank has the input and the expected categories.
+struct Job {
+  Network network;
+  SparseMatrix input{};
+  std::optional<std::vector<std::int64_t>> expected{};
+};
+
+/// Times a job on Sparseline and on the baselines, on all ranks, and checks every answer. The first
+/// rank's report gains the fields that docs/bench.md lists.
+void time_job(const Job& job, const Settings& settings, nlohmann::ordered_json& report);
 
 }  // namespace sparseline::bench

@@ -1,7 +1,7 @@
 #include "bench/cases.hpp"
 
-#include <limits>
 #include <regex>
+#include <set>
 
 #include "challenge/constants.hpp"
 #include "core/fail.hpp"
@@ -92,22 +92,22 @@ SparseMatrix Inputs::make(const Case& which) {
   return form == Form::shuffled ? generate::shuffle_input(last_, seed) : last_;
 }
 
-std::optional<std::filesystem::path> find_expected(const std::filesystem::path& folder,
-                                                   const Case& which) {
+std::filesystem::path find_expected(const std::filesystem::path& path, const Network& network) {
+  if (!is_directory(path)) return path;
   const std::regex pattern(
-      fmt::format(R"(.*neuron{}(-l(\d{{1,6}}))?-categories\.tsv)", which.net.neurons));
-  std::optional<std::filesystem::path> best;
-  int best_distance = std::numeric_limits<int>::max();
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+      fmt::format(R"(.*neuron{}(-l(\d{{1,6}}))?-categories\.tsv)", network.inputs()));
+  std::set<std::pair<std::int64_t, std::filesystem::path>> by_distance;
+  for (const auto& entry : std::filesystem::directory_iterator(path)) {
     const std::string name = io::lower_case(entry.path().filename().string());
     std::smatch match;
     if (!std::regex_match(name, match, pattern)) continue;
-    const int distance = match[2].matched ? std::abs(std::stoi(match[2]) - which.net.layers) : 0;
-    if (distance >= best_distance) continue;
-    best = entry.path();
-    best_distance = distance;
+    by_distance.emplace(
+        match[2].matched ? std::abs(std::stoi(match[2]) - std::ssize(network.layers())) : 0,
+        entry.path());
   }
-  return best;
+  if (by_distance.empty())
+    fail("{}: has no neuron{}-categories.tsv", path.string(), network.inputs());
+  return by_distance.begin()->second;
 }
 
 }  // namespace sparseline::bench

@@ -39,9 +39,9 @@ class Inputs {
   std::pair<int, bool> last_key_{};
 };
 
-/// The categories file in `folder` for this width, with the nearest number of layers.
-std::optional<std::filesystem::path> find_expected(const std::filesystem::path& folder,
-                                                   const Case& which);
+/// The path if it is a file. In a folder, the categories file for the network's width that has the
+/// nearest number of layers.
+std::filesystem::path find_expected(const std::filesystem::path& path, const Network& network);
 
 const std::map<std::string, generate::Form>& form_names();
 

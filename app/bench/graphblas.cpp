@@ -18,6 +18,7 @@ extern "C" {
 #include "core/parallel.hpp"
 #include "device/processor.hpp"
 #include "device/shared_library.hpp"
+#include "measure/timer.hpp"
 
 #define GRAPHBLAS(symbol) (*SPARSELINE_FIND(graphblas(), symbol))
 
@@ -61,7 +62,8 @@ Matrix to_graphblas(const SparseMatrix& from) {
   return matrix;
 }
 
-Matrix apply_layer(const Matrix& in, std::int64_t rows, const Matrix& weights, const Layer& layer) {
+Matrix apply_sparse_layer(const Matrix& in, std::int64_t rows, const Matrix& weights,
+                          const Layer& layer) {
   Matrix out = new_matrix(rows, layer.weights.columns());
   GrB_Matrix y = out.get();
   const auto apply = GRAPHBLAS(GrB_Matrix_apply_BinaryOp2nd_FP32);
@@ -74,6 +76,68 @@ Matrix apply_layer(const Matrix& in, std::int64_t rows, const Matrix& weights, c
   check_info(apply(y, nullptr, nullptr, GRAPHBLAS(GrB_PLUS_FP32), y, bias, nullptr));
   check_info(apply(y, nullptr, nullptr, GRAPHBLAS(GrB_MIN_FP32), y, layer.clamp.high, nullptr));
   return out;
+}
+
+/// A layer with any bias and clamp. The bias is the product of a column of ones and a row.
+struct FullLayer {
+  Matrix ones;
+  Matrix bias;
+  Matrix weights;
+  GrB_Descriptor turn;  ///< Transposes weights that are stored by output.
+  std::int64_t rows;
+  std::int64_t columns;
+  Clamp clamp;
+
+  /// Adding to a full matrix takes the fastest kernels, so the zeros stay.
+  Matrix operator()(const Matrix& in) const {
+    Matrix out = new_matrix(rows, columns);
+    GrB_Matrix y = out.get();
+    check_info(GRAPHBLAS(GrB_Matrix_assign_FP32)(y, nullptr, nullptr, 0, GRAPHBLAS(GrB_ALL), rows,
+                                                 GRAPHBLAS(GrB_ALL), columns, nullptr));
+    const auto add_product = [y](const Matrix& left, const Matrix& right, GrB_Descriptor how) {
+      check_info(GRAPHBLAS(GrB_mxm)(y, nullptr, GRAPHBLAS(GrB_PLUS_FP32),
+                                    GRAPHBLAS(GrB_PLUS_TIMES_SEMIRING_FP32), left.get(),
+                                    right.get(), how));
+    };
+    add_product(ones, bias, nullptr);
+    add_product(in, weights, turn);
+    for (const auto& [bound, limit] : {std::pair(clamp.low, GRAPHBLAS(GrB_MAX_FP32)),
+                                       std::pair(clamp.high, GRAPHBLAS(GrB_MIN_FP32))}) {
+      if (std::isinf(bound)) continue;
+      check_info(GRAPHBLAS(GrB_Matrix_apply_BinaryOp2nd_FP32)(y, nullptr, nullptr, limit, y, bound,
+                                                              nullptr));
+    }
+    return out;
+  }
+};
+
+using Step = std::function<Matrix(const Matrix&)>;
+
+Step step_of(const Layer& layer, const Matrix& ones, std::int64_t rows, bool by_output) {
+  if (layer.activation) fail<SystemError>("it has no {}", layer.activation.name());
+  if (is_like_the_challenge(layer)) {
+    return [rows, layer, weights = to_graphblas(layer.weights)](const Matrix& in) {
+      return apply_sparse_layer(in, rows, weights, layer);
+    };
+  }
+  if (layer.bias_rule != BiasRule::always && !layer.bias.empty())
+    fail<SystemError>(
+        "it takes the challenge's bias rule only with a ReLU and one bias of at most 0");
+  std::vector<float> bias(layer.weights.columns());
+  for (std::int64_t i = 0; i < std::ssize(bias); ++i) bias[i] = bias_of(layer, i);
+  return FullLayer{ones,
+                   to_graphblas(SparseMatrix::from_dense(1, std::ssize(bias), bias)),
+                   to_graphblas(by_output ? transposed(layer.weights) : layer.weights),
+                   by_output ? GRAPHBLAS(GrB_DESC_T1) : nullptr,
+                   rows,
+                   std::ssize(bias),
+                   layer.clamp};
+}
+
+Matrix without_zeros(const Matrix& matrix) {
+  check_info(GRAPHBLAS(GrB_Matrix_select_FP32)(
+      matrix.get(), nullptr, nullptr, GRAPHBLAS(GrB_VALUENE_FP32), matrix.get(), 0, nullptr));
+  return matrix;
 }
 
 Result to_result(const Matrix& last, std::int64_t rows, std::int64_t columns, bool with_values) {
@@ -105,6 +169,20 @@ Result to_result(const Matrix& last, std::int64_t rows, std::int64_t columns, bo
   return result;
 }
 
+Inference inference_of(const Network& network, const Matrix& input, std::int64_t rows,
+                       bool by_output) {
+  const Matrix ones = to_graphblas(SparseMatrix::from_dense(rows, 1, std::vector(rows, 1.0F)));
+  std::vector<Step> steps;
+  for (const Layer& layer : network.layers())
+    steps.push_back(step_of(layer, ones, rows, by_output));
+  if (!is_like_the_challenge(network.layers().back())) steps.emplace_back(without_zeros);
+  return [steps, input, rows, outputs = network.outputs()](bool with_values) {
+    Matrix y = input;
+    for (const Step& step : steps) y = step(y);
+    return to_result(y, rows, outputs, with_values);
+  };
+}
+
 }  // namespace
 
 Prepared prepare_graphblas(const Task& task) {
@@ -112,21 +190,25 @@ Prepared prepare_graphblas(const Task& task) {
   const SparseMatrix& input = task.input;
   // Where the kernel overcommits, running out of memory would kill the process, not fail a call.
   // A product can be dense, at 12 bytes an entry, and is alive beside its input and its selection.
-  const double needed = 24.0 * static_cast<double>(input.rows() * network.inputs()) +
+  std::int64_t widest = network.inputs();
+  for (const Layer& layer : network.layers()) widest = std::max(widest, layer.weights.columns());
+  const double needed = 24.0 * static_cast<double>(input.rows() * widest) +
                         12.0 * static_cast<double>(network.edges());
   if (needed > device::available_memory()) {
     fail<SystemError>("it may need {:.0f} GB of memory", needed / 1e9);
   }
   check_info(GRAPHBLAS(GxB_Global_Option_set)(GxB_GLOBAL_NTHREADS, thread_count()));
-  std::vector<Matrix> weights;
-  for (const Layer& layer : network.layers()) weights.push_back(to_graphblas(layer.weights));
-  return {[network, weights, first = to_graphblas(input), rows = input.rows()](bool with_values) {
-    Matrix y = first;
-    for (std::size_t i = 0; i < weights.size(); ++i) {
-      y = apply_layer(y, rows, weights[i], network.layers()[i]);
-    }
-    return to_result(y, rows, network.outputs(), with_values);
-  }};
+  const Matrix first = to_graphblas(input);
+  const Inference by_input = inference_of(network, first, input.rows(), false);
+  if (std::ranges::all_of(network.layers(), is_like_the_challenge)) return {by_input};
+  const Inference by_output = inference_of(network, first, input.rows(), true);
+  const auto seconds_of = [](const Inference& infer) {
+    return measure::seconds([&] { infer(false); });
+  };
+  const std::vector<Trial> trials{{"[in][out]", seconds_of(by_input)},
+                                  {"[out][in]", seconds_of(by_output)}};
+  return trials[0].seconds <= trials[1].seconds ? Prepared{by_input, trials[0].way, trials}
+                                                : Prepared{by_output, trials[1].way, trials};
 }
 
 /// Adding to a full matrix takes its fastest kernels. The result stays in its own form.

@@ -75,6 +75,11 @@ double forecast_seconds(const VendorWay& way, const Network& network, VendorLoop
 Prepared prepare_fastest(std::vector<VendorWay> ways, const Task& task) {
   if (task.strict_fp32) std::erase_if(ways, [](const VendorWay& way) { return way.parts > 1; });
   const auto layers = task.network.layers();
+  if (!std::ranges::all_of(layers, [&](const Layer& layer) {
+        return is_like_the_challenge(layer) && layer.weights.columns() == task.network.inputs();
+      })) {
+    fail<SystemError>("it takes only layers of one width, with a ReLU and one bias of at most 0");
+  }
   const auto free_bytes = static_cast<double>(device::free_gpu_bytes());
   std::shared_ptr<VendorLoop> loop;
   std::vector<Trial> trials;

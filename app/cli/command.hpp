@@ -19,6 +19,7 @@ void add_tune(CLI::App& app);
 void add_bench(CLI::App& app);
 void add_lab(CLI::App& app);
 void add_bench_layers(CLI::App& bench);
+void add_bench_plot(CLI::App& bench);
 
 /// Adds a command with --json, whose options live as long as it does.
 template <class Options>

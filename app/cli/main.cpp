@@ -21,13 +21,15 @@ void open_closed_streams() {
 }
 
 void refuse_ranks_where_useless(const CLI::App& app) {
+  const CLI::App& bench = *app.get_subcommand("bench");
   if (cluster::world().size() == 1 || app.got_subcommand("run") ||
+      (bench.parsed() && bench.get_subcommands().empty()) ||
       app.get_subcommand("lab")->got_subcommand("bandwidth") ||
       app.get_subcommand("lab")->got_subcommand("roofline"))
     return;
   fail(
-      "only `run`, `lab bandwidth` and `lab roofline` can use several ranks; start this command "
-      "without mpirun");
+      "only `run`, `bench` of whole networks, `lab bandwidth` and `lab roofline` can use several "
+      "ranks; start this command without mpirun");
 }
 
 int dispatch(int count, char** arguments) {

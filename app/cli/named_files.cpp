@@ -10,15 +10,11 @@
 
 namespace sparseline::cli {
 
-namespace {
-
 std::vector<std::filesystem::path> parts_of(const std::filesystem::path& network) {
   if (std::error_code absent; is_directory(network, absent)) return io::layer_files_in(network);
   if (io::lower_case(network.extension().string()) != ".json") return {};
   return within(network.string(), [&] { return io::files_in_manifest(network); });
 }
-
-}  // namespace
 
 void NamedFiles::add_network(const std::filesystem::path& path) {
   named_.push_back(path);

@@ -8,6 +8,9 @@
 
 namespace sparseline::cli {
 
+/// The files that a folder of layers or a manifest stands for.
+std::vector<std::filesystem::path> parts_of(const std::filesystem::path& network);
+
 /// Opens a command's outputs, and refuses one that would replace an input or another output.
 class NamedFiles {
  public:

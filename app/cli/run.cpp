@@ -18,6 +18,7 @@
 #include "measure/timer.hpp"
 #include "report/page.hpp"
 #include "report/profile.hpp"
+#include "report/provenance.hpp"
 
 namespace sparseline::cli {
 namespace {
@@ -145,10 +146,7 @@ struct Questions {
 
 Questions read_questions(const RunOptions& options, const Network& network) {
   Questions questions;
-  if (options.expect) questions.expected = io::read_categories(*options.expect);
-  if (options.read.rows) {
-    std::erase_if(questions.expected, [&](std::int64_t row) { return row >= *options.read.rows; });
-  }
+  if (options.expect) questions.expected = read_expected(*options.expect, options.read);
   const SparseMatrix all = io::read_whole_input(options.input, network.inputs(), options.read);
   questions.input = io::rows_asked_for(all, options.input, options.read);
   questions.labels = labels_of(options, network, all.rows());
@@ -215,8 +213,12 @@ void run(const RunOptions& options) {
   if (options.report) {
     const report::Profile profile = report::profile_run(runner, network);
     report["groups"] = report::as_json(profile);
+    report.update(report::provenance(command_line()));
+    report["files"] = identify_workload(options.network, options.input);
+    if (options.expect) report["files"]["expect"] = report::identify(*options.expect);
+    if (options.labels) report["files"]["labels"] = report::identify(*options.labels);
     files.write_page(report::page_of({report, profile, network, answers.categories, options.network,
-                                      command_line(), runner.backend().software()}));
+                                      runner.backend().software()}));
   }
   files.write(answers);
   if (options.json) {

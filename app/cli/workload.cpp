@@ -1,6 +1,8 @@
 #include "cli/workload.hpp"
 
 #include "core/limits.hpp"
+#include "io/categories.hpp"
+#include "report/provenance.hpp"
 
 namespace sparseline::cli {
 
@@ -32,6 +34,19 @@ void add_workload_options(CLI::App& command, Workload& workload) {
       ->type_name("NAME");
   add_strict_flag(command, workload.engine.strict_fp32);
   add_portable_flag(command, workload.choices.portable);
+}
+
+Json identify_workload(const std::string& network, const std::string& input) {
+  return {{"network", report::identify(network, parts_of(network))},
+          {"input", report::identify(input)}};
+}
+
+std::vector<std::int64_t> read_expected(const std::filesystem::path& path,
+                                        const ReadOptions& read) {
+  auto expected = io::read_categories(path);
+  if (read.rows)
+    std::erase_if(expected, [rows = *read.rows](std::int64_t row) { return row >= rows; });
+  return expected;
 }
 
 }  // namespace sparseline::cli

@@ -13,18 +13,6 @@ namespace {
 
 std::int64_t share_start(std::int64_t rows, int rank, int ranks) { return rows * rank / ranks; }
 
-std::uint64_t hash_of_network(const Network& network) {
-  std::vector<std::uint64_t> hashes(network.layers().size());
-  parallel_for(std::ssize(hashes), [&](std::int64_t i) {
-    const auto& [weights, bias, rule, clamp, activation] = network.layers()[i];
-    hashes[i] = hash_of(std::array{
-        hash_of(weights.values()), hash_of(bias, static_cast<int>(rule)),
-        hash_of(std::array{clamp.low, clamp.high, activation.alpha}, activation.function)});
-  });
-  hashes.push_back(structure_hash(network));
-  return hash_of(hashes, static_cast<int>(network.ending()));
-}
-
 /// Appends every other rank's values to the first's.
 template <class T>
 void append_on_first(Ranks& ranks, std::vector<T>& values) {
@@ -39,6 +27,18 @@ void append_on_first(Ranks& ranks, std::vector<T>& values) {
 }
 
 }  // namespace
+
+std::uint64_t hash_of_network(const Network& network) {
+  std::vector<std::uint64_t> hashes(network.layers().size());
+  parallel_for(std::ssize(hashes), [&](std::int64_t i) {
+    const auto& [weights, bias, rule, clamp, activation] = network.layers()[i];
+    hashes[i] = hash_of(std::array{
+        hash_of(weights.values()), hash_of(bias, static_cast<int>(rule)),
+        hash_of(std::array{clamp.low, clamp.high, activation.alpha}, activation.function)});
+  });
+  hashes.push_back(structure_hash(network));
+  return hash_of(hashes, static_cast<int>(network.ending()));
+}
 
 std::vector<Handover> handovers(std::vector<std::int64_t> sizes) {
   constexpr double kUneven = 1.05;
@@ -134,6 +134,12 @@ void Crew::collect(Tally& tally) {
   tally.lifetimes.resize(counts);
   const auto merged = ranks_.all_gather(tally.merged_rows);
   tally.merged_rows = std::reduce(merged.begin(), merged.end());
+}
+
+void Crew::collect(Result& result) {
+  for (std::int64_t& row : result.categories) row += first_row_;
+  append_on_first(ranks_, result.categories);
+  append_on_first(ranks_, result.values);
 }
 
 }  // namespace sparseline::cluster

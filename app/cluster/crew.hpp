@@ -2,8 +2,12 @@
 
 #include "chain/relay.hpp"
 #include "cluster/ranks.hpp"
+#include "sparseline/engine.hpp"
 
 namespace sparseline::cluster {
+
+/// Of all that decides a network's outputs, whichever file it came from.
+std::uint64_t hash_of_network(const Network& network);
 
 /// Rows that go from one rank to another.
 struct Handover {
@@ -29,6 +33,9 @@ class Crew final : public Peers {
   [[nodiscard]] std::int64_t first_row() const override { return first_row_; }
   void even_out(Pool& pool) override;
   void collect(Tally& tally) override;
+
+  /// Joins the results for the shares into the first rank's.
+  void collect(Result& result);
 
   [[nodiscard]] std::int64_t moved_rows() const { return moved_rows_; }
 

@@ -9,15 +9,10 @@
 namespace sparseline::report {
 
 Drawing draw_comparison(const nlohmann::ordered_json& document) {
-  const auto seconds_of = [](const nlohmann::ordered_json& engine) -> double {
-    const auto& seconds = engine["seconds"];
-    return seconds.is_object() ? seconds["inference"] : seconds;
-  };
   std::vector<Drawing> drawings;
   for (const auto& one : document["cases"]) {
-    Bars bars{fmt::format("{}, {} row{}, {}", one.value("case", one.value("layer", "")),
-                          one["rows"].dump(), one["rows"] == 1 ? "" : "s",
-                          one.value("device", document.value("device", "")))};
+    Bars bars{fmt::format("{}, {} row{}, {}", one.value("layer", ""), one["rows"].dump(),
+                          one["rows"] == 1 ? "" : "s", document.value("device", ""))};
     for (const auto& engine : one["engines"]) {
       const std::string name = engine["name"];
       if (engine.contains("skipped")) {
@@ -25,11 +20,11 @@ Drawing draw_comparison(const nlohmann::ordered_json& document) {
       } else if (!engine.value("right", true)) {
         bars.bars.push_back({name, NAN, "its answer is wrong"});
       } else if (name.starts_with("sparseline")) {
-        bars.bars.push_back({name, seconds_of(engine)});
+        bars.bars.push_back({name, engine["seconds"]});
       } else {
-        const double ratio = seconds_of(engine) / seconds_of(one["engines"][0]);
+        const double ratio = engine.value("seconds", 0.0) / one["engines"][0].value("seconds", 0.0);
         bars.bars.push_back(
-            {name, seconds_of(engine), fmt::format("{:.3g} times as long", ratio), -1});
+            {name, engine["seconds"], fmt::format("{:.3g} times as long", ratio), -1});
       }
     }
     drawings.push_back(draw(bars));

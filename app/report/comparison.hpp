@@ -6,7 +6,7 @@
 
 namespace sparseline::report {
 
-/// Bars for each case in the JSON of `bench` or of `bench layers`.
+/// Bars for each case in the JSON of `bench layers`.
 Drawing draw_comparison(const nlohmann::ordered_json& document);
 
 }  // namespace sparseline::report

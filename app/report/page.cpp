@@ -1,14 +1,11 @@
 #include "report/page.hpp"
 
-#include <sys/utsname.h>
-
 #include <nlohmann/json.hpp>
 
-#include "core/version.hpp"
-#include "device/processor.hpp"
 #include "output/text.hpp"
 #include "report/charts.hpp"
 #include "report/pattern.hpp"
+#include "report/provenance.hpp"
 
 namespace sparseline::report {
 namespace {
@@ -28,7 +25,7 @@ svg { max-width: 100%; height: auto; display: block; }
 .scroll { overflow-x: auto; } table { border-collapse: collapse; font-size: 13px; width: 100%; }
 th, td { padding: 3px 7px; text-align: right; white-space: nowrap; border-bottom: 1px solid #e2e2e2; }
 th.text, td.text { text-align: left; } td.kernel { white-space: normal; min-width: 220px; }
-dl { display: grid; grid-template-columns: max-content 1fr; gap: 2px 14px; } dd { margin: 0; } dt { color: #595959; }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: 2px 14px; } dd { margin: 0; } dt { color: #595959; text-transform: capitalize; }
 )";
 
 std::string inline_svg(const Drawing& drawing) { return as_svg({&drawing, 1}); }
@@ -155,21 +152,17 @@ class Page {
   }
 
   [[nodiscard]] std::string setting() const {
-    utsname system{};
-    uname(&system);
     std::string list;
     const auto add = [&](std::string_view name, const std::string& html) {
       if (!html.empty()) list += fmt::format("<dt>{}</dt><dd>{}</dd>\n", name, html);
     };
-    add("Command", fmt::format("<code>{}</code>", xml_text(sources_.command)));
+    add("Command", fmt::format("<code>{}</code>", text("/command")));
     add("Device", fmt::format("{}, {}", text("/device_name"), text("/precision")));
     add("Because", run_.contains("device_reason") ? text("/device_reason") : "");
     add("Plan", run_["tuned"] ? "from <code>sparseline tune</code>" : "the cost model's");
-    add("Host", xml_text(fmt::format("{}; {} {} {}", device::processor_name(), system.sysname,
-                                     system.release, system.machine)));
-    add("Software",
-        xml_text(fmt::format("Sparseline {}, compiler {}{}{}", kVersion, __VERSION__,
-                             sources_.software.empty() ? "" : "; ", sources_.software)));
+    for (const auto& [name, fact] : setting_facts(run_)) add(name, xml_text(fact));
+    add("Libraries", xml_text(sources_.software));
+    for (const auto& [name, fact] : file_facts(run_["files"])) add(name, xml_text(fact));
     return fmt::format("<section><h2>To repeat it</h2><dl>\n{}</dl></section>\n", list);
   }
 

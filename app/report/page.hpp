@@ -10,7 +10,6 @@ struct Sources {
   const Network& network;
   std::span<const std::int64_t> categories;
   std::string title;
-  std::string command;
   std::string software;  ///< Beyond Sparseline's own.
 };
 

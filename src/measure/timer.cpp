@@ -1,20 +1,15 @@
 #include "measure/timer.hpp"
 
 #include <algorithm>
-#include <cmath>
+
+#include "measure/quantile.hpp"
 
 namespace sparseline::measure {
 
 Timing summarize(std::vector<double> samples) {
   std::ranges::sort(samples);
-  const auto quantile = [&](double share) {
-    const double at = share * static_cast<double>(samples.size() - 1);
-    const auto below = static_cast<std::size_t>(at);
-    return std::lerp(samples[below], samples[std::min(below + 1, samples.size() - 1)],
-                     at - std::floor(at));
-  };
-  const double median = quantile(0.5);
-  return {median, median > 0 ? (quantile(0.75) - quantile(0.25)) / median : 0,
+  const double median = quantile(samples, 0.5);
+  return {median, median > 0 ? (quantile(samples, 0.75) - quantile(samples, 0.25)) / median : 0,
           static_cast<int>(samples.size()), samples.front()};
 }
 

@@ -46,6 +46,15 @@ def test_rebuilt_images_have_the_official_count(sparseline, data, neurons, nonze
     )
 
 
+def test_bench_on_the_official_subset(sparseline, data, device):
+    folder = data / "challenge/matrix-market"
+    files = [folder / "neuron1024.tar.xz", folder / "sparse-images-1024_subset.mtx"]
+    expected = folder / "neuron1024-l120-categories_subset.mtx"
+    (case,) = sparseline.json("bench", *files, "--expect", expected, "--device", device)["cases"]
+    assert case["engines"][0]["check"] == "expected rows"
+    assert {engine["categories"] for engine in case["engines"] if "right" in engine} == {19}
+
+
 def test_bench_finds_the_expected_rows(sparseline, data, device):
     mnist = data / "mnist/train-images-idx3-ubyte.gz"
     flags = [

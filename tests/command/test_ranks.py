@@ -3,36 +3,12 @@
 import json
 import os
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
 import scipy.sparse
 
 TIMES = {"seconds", "edges_per_second", "live_flops_per_second"}
-
-
-@pytest.fixture
-def mpirun(sparseline, tmp_path):
-    """Each rank has a list of arguments of its own."""
-    if not shutil.which("mpirun"):
-        pytest.skip("mpirun is not installed")
-
-    def run(*ranks, status=0):
-        command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--quiet"]
-        command += ["--mca", "btl", "self,vader", "--mca", "pml", "ob1"]  # Shared memory alone.
-        for arguments in ranks:
-            command += ["-n", "1", sparseline.program, *map(str, arguments), ":"]
-        done = subprocess.run(
-            command[:-1], cwd=tmp_path, capture_output=True, text=True, timeout=60, check=False
-        )
-        if "built without MPI" in done.stderr:
-            pytest.skip("the command was built without MPI")
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
-
-    return run
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """`run --report` in a browser, `inspect` and `bench --report`."""
 
+import hashlib
 import html
 import json
 import re
@@ -106,6 +107,15 @@ def test_a_failed_run_with_no_survivors_has_a_page(sparseline, tiny, given, tmp_
     page = (tmp_path / "r.html").read_text()
     assert "<b>FAIL</b>" in page
     assert not re.search(r"\b(nan|inf)\b", page)
+
+
+@pytest.mark.usefixtures("known_roofs")
+def test_the_page_says_when_and_from_what_it_was_made(sparseline, tiny, tmp_path):
+    run = sparseline.json("run", *tiny, "--device", "cpu", "--report", "r.html")
+    page = (tmp_path / "r.html").read_text()
+    for name in ("net/n2-l1.tsv", "in.tsv"):
+        assert hashlib.sha256((tmp_path / name).read_bytes()).hexdigest() in page
+    assert all(run[key] in page for key in ("date", "version", "compiler"))
 
 
 def test_inspect_finds_the_tiles_behind_any_numbering(sparseline, texts_of):
