@@ -6,6 +6,8 @@
 #include "chain/backend.hpp"
 #include "core/matrix_tools.hpp"
 #include "generate/inputs.hpp"
+#include "kernels/cuda/target.hpp"
+#include "lent_memory.hpp"
 #include "support.hpp"
 
 namespace sparseline::test {
@@ -71,6 +73,48 @@ TEST_P(Engines, RefuseRowsThatDoNotFit) {
 INSTANTIATE_TEST_SUITE_P(All, Engines, ::testing::ValuesIn(devices()), [](const auto& info) {
   return info.param == Device::cpu ? "cpu" : "cuda";
 });
+
+#ifdef SPARSELINE_HAS_CUDA
+/// On Hopper, this tells most in a build with CUDAARCHS=80.
+TEST(Gpu, UsesClustersOnlyIfTheLoadedCodeHasThem) {
+  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+  const bool expected =
+      device::gpu_attribute(cudaDevAttrComputeCapabilityMajor) == 9 &&
+      ::testing::Value(SPARSELINE_CUDA_ARCHITECTURES, ::testing::ContainsRegex("90|native|all"));
+  const auto limits = cuda::Limits::here();
+  EXPECT_EQ(limits.overlaps_launches, expected);
+  EXPECT_EQ(limits.largest_cluster > 1, expected);
+  if (expected && limits.multiprocessors >= cuda::Limits{}.multiprocessors) {
+    EXPECT_EQ(limits.largest_cluster, 16) << "a whole card has those";
+  }
+}
+
+TEST(Gpu, CapturesAnEngineAfterAWarmUpOnAnotherStream) {
+  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+  Engine engine(with_activations(generate::random_network(300, 3, 0.1, 0), 0),
+                {.device = Device::cuda});
+  const auto values = to_dense(generate::random_input(300, 70, 0.5, 0));
+  Lender lender(Device::cuda);
+  const std::span input = lender.lend(values);
+  const std::span first = lender.lend(values);
+  const std::span replayed = lender.lend(values);
+  const std::span later = lender.lend(values);
+  const device::Stream earlier;
+  const device::Stream captured;
+  engine.enqueue(input.data(), first.data(), 70, earlier.get());
+  earlier.wait();
+  const device::Graph graph(
+      captured, [&] { engine.enqueue(input.data(), replayed.data(), 70, captured.get()); });
+  EXPECT_TRUE(lender.read(replayed) == values) << "capturing must run nothing";
+  graph.launch(captured);
+  captured.wait();
+  engine.enqueue(input.data(), later.data(), 70, earlier.get());
+  earlier.wait();
+  EXPECT_TRUE(lender.read(first) != values);
+  EXPECT_TRUE(lender.read(replayed) == lender.read(first));
+  EXPECT_TRUE(lender.read(later) == lender.read(first));
+}
+#endif
 
 TEST(Interrupts, EndARunAndLeaveTheEngineUsable) {
   struct Stop {};

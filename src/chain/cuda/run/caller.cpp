@@ -1,5 +1,7 @@
 #include "chain/cuda/run/caller.hpp"
 
+#include <utility>
+
 #include "core/fail.hpp"
 
 namespace sparseline::cuda {
@@ -12,7 +14,12 @@ void Caller::use_stream(std::optional<cudaStream_t> other) {
   auto* const before = stream_.get();
   stream_.borrow(other);
   // That one handle names another stream in each thread.
-  if (stream_.get() != before || before == cudaStreamPerThread) last_call_.hold(stream_);
+  must_wait_ = must_wait_ || stream_.get() != before || before == cudaStreamPerThread;
+  // A graph cannot wait for an event from outside it, and nothing outside for one of its own.
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  if (other) device::check(cudaStreamIsCapturing(*other, &capture));
+  is_captured_ = capture != cudaStreamCaptureStatusNone;
+  if (!is_captured_ && std::exchange(must_wait_, false)) last_call_.hold(stream_);
 }
 
 void Caller::begin() {
@@ -47,7 +54,7 @@ void Caller::end() {
   }
   const bool shares_nothing = model_.steps.size() == 1 && model_.workspace_bytes(call_.rows) == 0 &&
                               model_.inputs.in_place && model_.outputs.in_place;
-  if (!shares_nothing) last_call_.record(stream_);
+  if (!shares_nothing && !is_captured_) last_call_.record(stream_);
 }
 
 }  // namespace sparseline::cuda

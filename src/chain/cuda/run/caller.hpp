@@ -31,6 +31,8 @@ class Caller {
   const Model& model_;
   device::Stream stream_;
   device::Event last_call_{false};
+  bool must_wait_ = false;  ///< For that call, before the next on this stream.
+  bool is_captured_ = false;
   bool dense_ = false;
   DenseCall call_{};
   Activations input_;
