@@ -130,9 +130,10 @@ Model read_packed(Safetensors file, std::optional<int> wanted) {
   if (!kFuzzing && file.metadata["checksum"] != checksum(std::span(text))) {
     fail("the header is damaged: its checksum does not match");
   }
-  if (file.source.is_mapped()) {
+  if (!file.source.is_private()) {
     warn(
-        "the network is too large to copy, so its file must not be overwritten while it is in use");
+        "neither memory nor TMPDIR has room for a copy of the network, so its file must not be "
+        "overwritten while it is in use");
   }
   try {
     const json description = parse_json(text);

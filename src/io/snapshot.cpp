@@ -1,12 +1,16 @@
 #include "io/snapshot.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <new>
 
 #include "core/fail.hpp"
@@ -14,6 +18,30 @@
 #include "core/resources.hpp"
 
 namespace sparseline::io {
+namespace {
+
+/// Memory that a file with no name backs, so it may be paged out. MAP_FAILED if there is no room.
+void* map_scratch(std::size_t size) {
+  const char* const chosen = std::getenv("TMPDIR");
+  const std::filesystem::path folder = chosen != nullptr ? chosen : "/var/tmp";
+  struct statfs disk{};
+  rlimit largest{};  // A larger file would be answered with a signal.
+  if (statfs(folder.c_str(), &disk) != 0 || disk.f_type == TMPFS_MAGIC ||
+      disk.f_bavail * disk.f_bsize < size + size / 4 || getrlimit(RLIMIT_FSIZE, &largest) != 0 ||
+      largest.rlim_cur < size)
+    return MAP_FAILED;
+  std::string name = folder / "sparseline-XXXXXX";
+  const int file = mkostemp(name.data(), O_CLOEXEC);
+  if (file < 0) return MAP_FAILED;
+  unlink(name.c_str());
+  void* const start = posix_fallocate(file, 0, static_cast<off_t>(size)) == 0
+                          ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                          : MAP_FAILED;
+  close(file);
+  return start;
+}
+
+}  // namespace
 
 struct Snapshot::File {
   explicit File(const std::filesystem::path& path)
@@ -39,22 +67,25 @@ Snapshot::Snapshot(const std::filesystem::path& path) {
   std::error_code error;
   const std::size_t size = std::filesystem::file_size(path, error);
   if (error) fail("{}", error.message());
-  if (size == 0 || static_cast<double>(size) > kMostOfMemory * memory_room()) {
+  if (size == 0) return;
+  const bool fits = static_cast<double>(size) <= kMostOfMemory * memory_room();
+  void* const start =
+      fits ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+           : map_scratch(size);
+  if (start == MAP_FAILED) {
+    if (fits) throw std::bad_alloc();
     memory_ = map_file(path);
     return;
   }
-  file_ = std::make_shared<File>(path);
-  void* const start =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) throw std::bad_alloc();
-  madvise(start, size, MADV_HUGEPAGE);  // If it fails, small pages do.
+  if (fits) madvise(start, size, MADV_HUGEPAGE);  // If it fails, small pages do.
   memory_ = {{static_cast<const std::byte*>(start), size},
              {start, [size](void* mapped) { munmap(mapped, size); }}};
+  file_ = std::make_shared<File>(path);
 }
 
 std::span<const std::byte> Snapshot::read(std::span<const std::byte> part) const {
   constexpr std::size_t kPiece = std::size_t{64} << 20U;
-  if (is_mapped()) return part;
+  if (!is_private()) return part;
   for (auto rest = part; !rest.empty();) {
     poll_interrupt();
     const auto count = pread(file_->descriptor, const_cast<std::byte*>(rest.data()),

@@ -10,7 +10,8 @@
 namespace sparseline::io {
 
 /// A file in memory, which later writes to the file do not reach. Only the parts that are asked for
-/// are read. A file that would take too much of the free memory is mapped instead.
+/// are read. A file that would take too much of the free memory is read to a temporary file,
+/// which is mapped.
 /// Input errors do not name the file.
 class Snapshot {
  public:
@@ -25,7 +26,8 @@ class Snapshot {
 
   [[nodiscard]] std::string_view read_text(std::span<const std::byte> part) const;
 
-  [[nodiscard]] bool is_mapped() const { return !file_; }
+  /// False if TMPDIR had no room for a copy either. The file itself is then mapped.
+  [[nodiscard]] bool is_private() const { return file_ != nullptr; }
 
   /// Keeps the bytes alive, but not the file open.
   [[nodiscard]] const std::shared_ptr<const void>& owner() const { return memory_.owner; }

@@ -58,11 +58,15 @@ def test_a_wide_result_takes_memory_for_its_nonzeros(limited, given, tmp_path, b
     assert (scipy.sparse.load_npz(tmp_path / "y.npz") != x).nnz == 0
 
 
-def test_a_packed_network_that_is_too_large_to_copy_is_mapped(sparseline, limited, tiny, tmp_path):
+@pytest.mark.parametrize("scratch", ["/var/tmp", "absent"])
+def test_a_packed_network_too_large_for_memory_is_copied_on_disk_or_else_mapped(
+    sparseline, limited, tiny, tmp_path, monkeypatch, scratch
+):
     sparseline("convert", "net", "n.safetensors", "--bias", 0)
     os.truncate(tmp_path / "n.safetensors", 300 << 20)
+    monkeypatch.setenv("TMPDIR", scratch)
     done = limited(1000, "n.safetensors", "in.tsv", "--output", "y.npy")
-    assert "must not be overwritten" in done.stderr
+    assert ("must not be overwritten" in done.stderr) == (scratch == "absent")
     assert np.load(tmp_path / "y.npy").tolist() == [[7, 10], [0, 0], [3, 4]]
 
 
