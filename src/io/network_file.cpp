@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
+#include <fstream>
 
 #include "core/fail.hpp"
 #include "core/meaning.hpp"
 #include "io/fields.hpp"
+#include "io/json.hpp"
 #include "io/layer_files.hpp"
 #include "io/models/models.hpp"
 #include "io/packed.hpp"
@@ -50,9 +52,17 @@ std::optional<Model> read_model_file(const std::filesystem::path& path,
   return std::nullopt;
 }
 
+/// Whether it is a folder that save_pretrained wrote, or the settings in one.
+bool is_of_hugging_face(const std::filesystem::path& path) {
+  const auto settings = path.filename() == "config.json" ? path : path / "config.json";
+  std::error_code absent;
+  if (!is_regular_file(settings, absent)) return false;
+  return nlohmann::json::parse(std::ifstream(settings), nullptr, false).contains("model_type");
+}
+
 }  // namespace
 
-Model read_model(const std::filesystem::path& path, const ReadOptions& options) {
+Model read_model(const std::filesystem::path& path, const ReadOptions& options) try {
   if (options.layers && *options.layers < 1) fail("at least one layer must be read");
   io::check_index_base(options.index_base);
   auto model = within(path.string(), [&] { return read_model_file(path, options); });
@@ -61,9 +71,18 @@ Model read_model(const std::filesystem::path& path, const ReadOptions& options) 
     if (!model) model = Model{Network(std::move(layers))};
     return Model{with_overrides(model->network, options), model->flattening};
   });
+} catch (const InputError&) {
+  if (!is_of_hugging_face(path)) throw;
+  fail(
+      "{}: is a Hugging Face model, which is not a chain of layers; load it with transformers and "
+      "call sparseline.torch.accelerate(model), or run its ONNX export with "
+      "sparseline.onnx.session(path)",
+      path.string());
 }
 
 void write_model(const std::filesystem::path& path, const Model& model) {
+  if (!io::has_packed_extension(path))
+    fail("{}: a packed network's name must end in .safetensors", path.string());
   io::write_packed(path, model.network, model.flattening);
 }
 

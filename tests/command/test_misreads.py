@@ -199,3 +199,11 @@ def test_the_check_allows_a_nan_to_spread_in_its_row(sparseline, given, tmp_path
     np.save(tmp_path / "x.npy", x)
     model = given('{"layers": [{"weights": "w.npy"}]}', "m.json")
     assert sparseline.json("run", model, "x.npy", "--check", rows)["check"]["passed"]
+
+
+def test_a_hugging_face_folder_is_sent_elsewhere(sparseline, given):
+    given('{"architectures":["BertModel"],"model_type":"bert"}', "bert/config.json")
+    for path in ["bert", "bert/config.json"]:
+        assert "sparseline.torch.accelerate" in sparseline.error("inspect", path)
+    given("[not JSON", "bert/config.json")
+    assert "Hugging Face" not in sparseline.error("inspect", "bert")

@@ -47,7 +47,9 @@ def runtime(path, x):
 
 def expect_as_runtime(path, device, x=X, onnx_path=None):
     found = Engine(Network.load(path), device=device)(x)
-    np.testing.assert_allclose(found, runtime(onnx_path or path, x), rtol=1e-4, atol=1e-5)
+    expected = runtime(onnx_path or path, x)
+    assert found.shape == expected.shape
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 
 @pytest.fixture
@@ -151,9 +153,12 @@ def test_onnx_in_the_cache_of_hugging_face(external, tmp_path):
 
 
 @pytest.mark.parametrize(("axis", "shape"), [(1, (6, 1, 24)), (-1, (6, 1, 24)), (2, (3, 2, 24))])
-def test_a_flatten_shapes_the_result(saved, axis, shape):
+def test_a_flatten_shapes_the_result_also_once_packed(sparseline, saved, tmp_path, axis, shape):
     nodes = [node("Flatten", "x", "f", axis=axis), node("Gemm", "f,w,b", "y")]
-    expect_as_runtime(saved(model_of(nodes, shape)), "cpu", X[:6].reshape(shape))
+    path = saved(model_of(nodes, shape))
+    sparseline("convert", path, "m.safetensors")
+    for either in [path, tmp_path / "m.safetensors"]:
+        expect_as_runtime(either, "cpu", X[:6].reshape(shape), path)
 
 
 @pytest.mark.parametrize(
@@ -183,18 +188,16 @@ def test_bad_external_data_is_refused(external, tmp_path, key, value, cause):
 @pytest.mark.parametrize(
     ("nodes", "cause"),
     [
-        ([FIRST, node("Tanh", "h", "y")], 'the operator "Tanh"'),
+        ([FIRST, node("Softplus", "h", "y")], r'operator "Softplus".*sparseline\.onnx\.session'),
         ([FIRST, node("Relu", "h", "y", domain="other")], '"other.Relu"'),
-        ([FIRST, node("Gemm", "h,w", "y")], 'layer "h" has 40 outputs but layer "y" has 24 inputs'),
+        ([FIRST, node("Gemm", "h,w", "y")], r'"y": it has 24 inputs, but is given .*\[\?, 40\]'),
         ([FIRST, node("Relu", "h", "r"), node("Add", "r,h", "y")], "not one chain"),
-        ([FIRST, node("Relu", "h", "r"), node("Add", "r,b", "y")], "before the layer's Relu"),
-        ([FIRST, node("Sigmoid", "h", "s"), node("Relu", "s", "y")], "must come last"),
+        ([FIRST, node("Softmax", "h", "s"), node("Relu", "s", "y")], "must come last"),
         ([FIRST, node("Softmax", "h", "y", axis=0)], "only the last axis"),
         ([FIRST, node("Flatten", "h", "y", axis=0)], "different rows"),
         ([node("Gemm", "x,w", "y", transA=1)], "transA"),
-        ([node("Gemm", "x,w,c", "y")], "its bias is 1 x 7"),
-        ([node("Gemm", "x,w", "y", alpha=np.inf)], "NaN or infinite weight"),
-        ([node("Gemm", "x,w", "y"), node("Relu", "y", "unused")], "not the end of its chain"),
+        ([node("Gemm", "x,w,c", "y")], r"the shape \[1, 7\]"),
+        ([node("Gemm", "x,w", "y", alpha=np.inf)], "a NaN or an infinity"),
     ],
 )
 def test_other_onnx_is_refused_by_name(saved, nodes, cause):

@@ -40,6 +40,16 @@ class ProtoField {
     }
   }
 
+  void add_reals(std::vector<double>& values) {
+    if (reader_.wire_type() == pbf_wire_type::fixed32) {
+      values.push_back(real());
+      return;
+    }
+    for (const float value : take(pbf_wire_type::length_delimited).get_packed_float()) {
+      values.push_back(value);
+    }
+  }
+
   void add_fixed(std::string& raw) {
     const auto append = [&](auto value) {
       raw.append(reinterpret_cast<char*>(&value), sizeof value);
@@ -97,8 +107,9 @@ std::string_view text_of(std::optional<std::string_view> message, unsigned numbe
 void add_attribute(std::string_view message, Node& node) {
   Attribute& attribute = node.attributes[text_of(message, 1)];
   for_each_field(message, [&](unsigned tag, ProtoField& field) {
-    if (tag == 2) attribute.real = field.real();
-    if (tag == 3) attribute.integer = field.integer();
+    if (tag == 2 || tag == 7) field.add_reals(attribute.reals);
+    if (tag == 3 || tag == 8) field.add_integers(attribute.integers);
+    if (tag == 4) attribute.text = field.bytes();
     if (tag == 5 || tag == 22) attribute.tensor = {field.bytes(), tag == 22};
   });
 }
@@ -113,27 +124,42 @@ Node parse_node(std::string_view message) {
     if (tag == 5) add_attribute(field.bytes(), node);
     if (tag == 7) node.domain = field.bytes();
   });
+  if (node.domain == "ai.onnx") node.domain = {};
   return node;
 }
 
-Input parse_input(std::string_view message) {
-  const auto shape = find_field(find_field(find_field(message, 2), 1), 2);
-  if (!shape) return {text_of(message, 1)};
-  int rank = 0;
-  for_each_field(*shape, [&](unsigned tag, ProtoField&) { rank += tag == 1 ? 1 : 0; });
-  return {text_of(message, 1), rank};
+/// The last field with this number, or 0.
+std::int64_t integer_of(std::optional<std::string_view> message, unsigned number) {
+  std::int64_t found = 0;
+  for_each_field(message.value_or(""), [&](unsigned tag, ProtoField& field) {
+    if (tag == number) found = field.integer();
+  });
+  return found;
+}
+
+Port parse_port(std::string_view message) {
+  const auto tensor = find_field(find_field(message, 2), 1);
+  Port port{text_of(message, 1), data_type(integer_of(tensor, 1))};
+  const auto dimensions = find_field(tensor, 2);
+  if (!dimensions) return port;
+  Shape shape;
+  for_each_field(*dimensions, [&](unsigned tag, ProtoField& field) {
+    if (tag == 1) shape.push_back(std::max<std::int64_t>(0, integer_of(field.bytes(), 1)));
+  });
+  port.shape = shape;
+  return port;
 }
 
 void parse_graph(std::string_view message, Graph& graph) {
   constexpr unsigned kTensorName = 8;
   for_each_field(message, [&](unsigned tag, ProtoField& field) {
     if (tag == 1) graph.nodes.push_back(parse_node(field.bytes()));
-    if (tag == 11) graph.inputs.push_back(parse_input(field.bytes()));
-    if (tag == 12) graph.outputs.push_back(text_of(field.bytes(), 1));
+    if (tag == 11) graph.inputs.push_back(parse_port(field.bytes()));
+    if (tag == 12) graph.outputs.push_back(parse_port(field.bytes()));
     if (tag != 5 && tag != 15) return;
-    const Constant constant{field.bytes(), tag == 15};
-    const auto named = constant.sparse ? find_field(constant.message, 1) : constant.message;
-    graph.constants[text_of(named, kTensorName)] = constant;
+    const Stored tensor{field.bytes(), tag == 15};
+    const auto named = tensor.sparse ? find_field(tensor.message, 1) : tensor.message;
+    graph.initializers[text_of(named, kTensorName)] = tensor;
   });
 }
 
@@ -146,7 +172,7 @@ class DenseTensor {
     bool is_external = false;
     for_each_field(message, [&](unsigned tag, ProtoField& field) {
       if (tag == 1) field.add_integers(shape_);
-      if (tag == 2) type_ = field.integer();
+      if (tag == 2) type_number_ = field.integer();
       if (tag == 4 || tag == 10) field.add_fixed(listed_);
       if (tag == 5 || tag == 7) field.add_integers(integers);
       if (tag == 9) bytes_ = std::as_bytes(std::span<const char>(field.bytes()));
@@ -163,42 +189,52 @@ class DenseTensor {
     if (is_external) read_external(external, model);
   }
 
-  [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
+  [[nodiscard]] const Shape& shape() const { return shape_; }
+  [[nodiscard]] DataType type() const { return data_type(type_number_); }
 
   [[nodiscard]] std::vector<float> floats() const {
-    static const std::map<std::int64_t, Element> elements{
-        {1, Element::f32}, {10, Element::f16}, {11, Element::f64}, {16, Element::bf16}};
-    const auto element = elements.find(type_);
-    if (element == elements.end()) fail("its data type, number {}, is not floating-point", type_);
+    static const std::map<DataType, Element> elements{{DataType::f32, Element::f32},
+                                                      {DataType::f16, Element::f16},
+                                                      {DataType::f64, Element::f64},
+                                                      {DataType::bf16, Element::bf16}};
+    const auto element = elements.find(type());
+    if (element == elements.end())
+      fail("its data type, number {}, is not floating-point", type_number_);
     return to_floats(element->second, bytes_, element_count(shape_));
   }
 
-  [[nodiscard]] std::vector<std::int64_t> integers() const {
-    switch (type_) {
-      case kInt8:
-        return widened<std::int8_t>();
-      case kInt16:
-        return widened<std::int16_t>();
-      case kInt32:
-        return widened<std::int32_t>();
-      case kInt64:
-        return widened<std::int64_t>();
+  template <class Number>
+  [[nodiscard]] std::vector<Number> integers() const {
+    switch (type()) {
+      case DataType::boolean:
+      case DataType::u8:
+        return widened<std::uint8_t, Number>();
+      case DataType::i8:
+        return widened<std::int8_t, Number>();
+      case DataType::i16:
+        return widened<std::int16_t, Number>();
+      case DataType::i32:
+        return widened<std::int32_t, Number>();
+      case DataType::i64:
+        return widened<std::int64_t, Number>();
       default:
-        fail("the data type of its indices, number {}, is not a signed integer", type_);
+        fail("its data type, number {}, is not supported here", type_number_);
     }
   }
 
- private:
-  static constexpr std::int64_t kInt8 = 3;
-  static constexpr std::int64_t kInt16 = 5;
-  static constexpr std::int64_t kInt32 = 6;
-  static constexpr std::int64_t kInt64 = 7;
+  [[nodiscard]] std::vector<double> doubles() const {
+    if (type() == DataType::f64) return widened<double, double>();
+    if (!is_real(type())) return integers<double>();
+    const auto values = floats();
+    return {values.begin(), values.end()};
+  }
 
-  template <class Stored>
-  [[nodiscard]] std::vector<std::int64_t> widened() const {
+ private:
+  template <class From, class To>
+  [[nodiscard]] std::vector<To> widened() const {
     if (std::ssize(bytes_) != element_bytes() * element_count(shape_))
-      fail("its indices are not as many as their shape says");
-    std::vector<Stored> values(bytes_.size() / sizeof(Stored));
+      fail("its values are not as many as its shape says");
+    std::vector<From> values(bytes_.size() / sizeof(From));
     std::ranges::copy(bytes_, std::as_writable_bytes(std::span(values)).begin());
     return {values.begin(), values.end()};
   }
@@ -232,19 +268,20 @@ class DenseTensor {
   }
 
   [[nodiscard]] std::int64_t element_bytes() const {
-    if (type_ == kInt8) return 1;
-    if (type_ == 1 || type_ == kInt32) return 4;
-    return type_ == kInt64 || type_ == 11 ? 8 : 2;
+    using enum DataType;
+    if (type() == i8 || type() == u8 || type() == boolean) return 1;
+    if (type() == f32 || type() == i32) return 4;
+    return type() == i64 || type() == f64 ? 8 : 2;
   }
 
-  std::vector<std::int64_t> shape_;
-  std::int64_t type_ = 0;
+  Shape shape_;
+  std::int64_t type_number_ = 0;
   std::span<const std::byte> bytes_;
   std::string listed_;
   Snapshot file_;
 };
 
-std::pair<std::int64_t, std::int64_t> as_matrix(std::span<const std::int64_t> shape) {
+std::pair<std::int64_t, std::int64_t> matrix_shape(std::span<const std::int64_t> shape) {
   if (shape.empty()) return {1, 1};
   const std::int64_t rows = element_count(shape.first(shape.size() - 1));
   check_shape(rows, shape.back());
@@ -257,10 +294,11 @@ Values decode_sparse(std::string_view message, const std::filesystem::path& mode
   for_each_field(message, [&](unsigned tag, ProtoField& field) {
     if (tag == 3) field.add_integers(shape);
   });
-  const auto [rows, columns] = as_matrix(shape);
+  const auto [rows, columns] = matrix_shape(shape);
   const auto values = DenseTensor(text_of(message, 1), model).floats();
-  const auto indices = values.empty() ? std::vector<std::int64_t>()
-                                      : DenseTensor(text_of(message, 2), model).integers();
+  const auto indices = values.empty()
+                           ? std::vector<std::int64_t>()
+                           : DenseTensor(text_of(message, 2), model).integers<std::int64_t>();
   const auto limits = indices.size() == values.size() ? std::vector{rows * columns} : shape;
   if (indices.size() != values.size() * limits.size())
     fail("its indices and values differ in number");
@@ -275,10 +313,36 @@ Values decode_sparse(std::string_view message, const std::filesystem::path& mode
     pieces[0].push_back({static_cast<std::int32_t>(place / columns),
                          static_cast<std::int32_t>(place % columns), value});
   }
-  return {shape, from_entries(rows, columns, std::move(pieces))};
+  return {shape, {}, from_entries(rows, columns, std::move(pieces))};
 }
 
 }  // namespace
+
+DataType data_type(std::int64_t number) {
+  return std::in_range<std::uint8_t>(number) ? static_cast<DataType>(number) : DataType::other;
+}
+
+bool is_real(DataType type) {
+  using enum DataType;
+  return type == f32 || type == f16 || type == f64 || type == bf16;
+}
+
+const Attribute& Node::attribute(std::string_view key) const {
+  static const Attribute absent;
+  const auto found = attributes.find(key);
+  return found == attributes.end() ? absent : found->second;
+}
+
+// Some writers leave out a value of zero.
+double Node::real(std::string_view key, double usual) const {
+  if (!attributes.contains(key)) return usual;
+  return attribute(key).reals.empty() ? 0 : attribute(key).reals.back();
+}
+
+std::int64_t Node::integer(std::string_view key, std::int64_t usual) const {
+  if (!attributes.contains(key)) return usual;
+  return attribute(key).integers.empty() ? 0 : attribute(key).integers.back();
+}
 
 Graph parse_model(std::string_view bytes) {
   Graph graph;
@@ -286,24 +350,24 @@ Graph parse_model(std::string_view bytes) {
     if (tag == 7) parse_graph(field.bytes(), graph);
     if (tag != 8) return;
     const std::string_view opset = field.bytes();
-    if (!text_of(opset, 1).empty() && text_of(opset, 1) != "ai.onnx") return;
-    for_each_field(opset, [&](unsigned inner, ProtoField& version) {
-      if (inner == 2) graph.opset = version.integer();
-    });
+    if (text_of(opset, 1).empty() || text_of(opset, 1) == "ai.onnx")
+      graph.opset = integer_of(opset, 2);
   });
-  if (graph.opset == 0 || graph.nodes.empty()) {
+  // A model of scikit-learn's may have only operators of another domain.
+  if (graph.nodes.empty() ||
+      (graph.opset == 0 && std::ranges::count(graph.nodes, "", &Node::domain) > 0)) {
     fail("the file is cut off, or is not an ONNX model: it has no graph or no operator set");
   }
   return graph;
 }
 
-Values decode(const Constant& constant, const std::filesystem::path& model) {
-  if (constant.number) return {{}, SparseMatrix::from_dense(1, 1, {&*constant.number, 1})};
-  if (constant.sparse) return decode_sparse(constant.message, model);
-  const DenseTensor tensor(constant.message, model);
-  const auto values = tensor.floats();
-  const auto [rows, columns] = as_matrix(tensor.shape());
-  return {tensor.shape(), SparseMatrix::from_dense(rows, columns, values)};
+Values decode(const Stored& tensor, const std::filesystem::path& model, bool as_matrix) {
+  if (tensor.sparse) return decode_sparse(tensor.message, model);
+  const DenseTensor dense(tensor.message, model);
+  if (!as_matrix) return {dense.shape(), dense.doubles(), {}, !is_real(dense.type())};
+  const auto values = dense.floats();
+  const auto [rows, columns] = matrix_shape(dense.shape());
+  return {dense.shape(), {}, SparseMatrix::from_dense(rows, columns, values)};
 }
 
 }  // namespace sparseline::io::onnx

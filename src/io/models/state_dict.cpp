@@ -22,6 +22,10 @@ struct NaturalOrder {
   }
 };
 
+constexpr std::string_view kOtherWays =
+    "; give the model itself to Network.from_torch or, if it is not a chain of layers, to "
+    "sparseline.torch.accelerate";
+
 struct Array {
   std::vector<std::int64_t> shape;
   std::vector<float> values;
@@ -40,12 +44,12 @@ class Module {
     if (weight) apply_own_mask(*weight);
     auto bias = take_parameter("bias");
     if (!tensors_.empty() || !weight) {
-      fail("{} is no part of a linear layer",
-           full_name(tensors_.empty() ? "bias" : tensors_.begin()->first));
+      fail("{} is no part of a linear layer{}",
+           full_name(tensors_.empty() ? "bias" : tensors_.begin()->first), kOtherWays);
     }
     if (weight->shape.size() != 2) {
-      fail("{} has the shape [{}], but a linear layer's is [outputs, inputs]", full_name("weight"),
-           fmt::join(weight->shape, ", "));
+      fail("{} has the shape [{}], but a linear layer's is [outputs, inputs]{}",
+           full_name("weight"), fmt::join(weight->shape, ", "), kOtherWays);
     }
     if (bias && bias->shape != std::vector{weight->shape[0]}) {
       fail("{} has the shape [{}], but the layer has {} outputs", full_name("bias"),
