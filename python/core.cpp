@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
@@ -23,6 +24,12 @@ namespace {
 template <class T>
 std::vector<T> copy_of(const Array<const T, 1>& array) {
   return {array.data(), array.data() + array.size()};
+}
+
+/// A NumPy array with a copy of the values.
+template <class T>
+nb::object array_of(std::span<const T> values) {
+  return nb::ndarray<nb::numpy, const T>(values.data(), {values.size()}).cast(nb::rv_policy::copy);
 }
 
 /// A message may quote bytes that are not UTF-8, which nanobind's own translator cannot decode.
@@ -142,7 +149,8 @@ void bind_enums(nb::module_& module) {
   nb::enum_<Ending>(module, "Ending")
       .value("none", Ending::none)
       .value("sigmoid", Ending::sigmoid)
-      .value("softmax", Ending::softmax);
+      .value("softmax", Ending::softmax)
+      .value("log_softmax", Ending::log_softmax);
 }
 
 void bind_network(nb::module_& module) {
@@ -159,15 +167,48 @@ void bind_network(nb::module_& module) {
   });
   nb::class_<Layer>(module, "Layer")
       .def("__init__", [](Layer* self, const SparseMatrix& weights,
-                          const Array<const float, 1>& bias, BiasRule rule, float low, float high) {
-        new (self) Layer{weights, copy_of(bias), rule, {low, high}};
+                          const Array<const float, 1>& bias, BiasRule rule, float low, float high,
+                          std::string_view activation) {
+        new (self) Layer{weights, copy_of(bias), rule, {low, high}, Activation::named(activation)};
       });
+  nb::class_<NetworkBuilder>(module, "Builder")
+      .def(nb::init<>())
+      .def("multiply", &NetworkBuilder::multiply)
+      .def("scale",
+           [](NetworkBuilder& builder, const Array<const double, 1>& factors) {
+             builder.scale(values_of(factors));
+           })
+      .def("shift", [](NetworkBuilder& builder,
+                       const Array<const double, 1>& terms) { builder.shift(values_of(terms)); })
+      .def("clamp",
+           [](NetworkBuilder& builder, float low, float high) { builder.clamp({low, high}); })
+      .def("activate", [](NetworkBuilder& builder,
+                          std::string_view name) { builder.activate(Activation::named(name)); })
+      .def("end", &NetworkBuilder::end)
+      .def("finish", &NetworkBuilder::finish);
   nb::class_<Network>(module, "Network")
       .def(nb::init<std::vector<Layer>, Ending>())
       .def_prop_ro("inputs", &Network::inputs)
       .def_prop_ro("outputs", &Network::outputs)
       .def_prop_ro("edges", &Network::edges)
-      .def_prop_ro("layers", [](const Network& network) { return network.layers().size(); });
+      .def_prop_ro("layers", [](const Network& network) { return network.layers().size(); })
+      .def_prop_ro("ending", &Network::ending)
+      .def("parts_of_layers", [](const Network& network) {
+        nb::list parts;
+        for (const auto& [weights, bias, rule, clamp, activation] : network.layers()) {
+          parts.append(nb::make_tuple(
+              nb::make_tuple(weights.columns(), array_of(weights.offsets()),
+                             array_of(weights.indices()), array_of(weights.values())),
+              array_of<float>(bias), nb::cast(rule).attr("name"), clamp.low, clamp.high,
+              activation.name()));
+        }
+        return parts;
+      });
+  module.def("write_model",
+             [](const std::filesystem::path& path, const Network& network, Flattening flattening) {
+               const Unattended unattended;
+               write_model(path, {network, flattening});
+             });
   module.def(
       "read_model",
       [](const std::filesystem::path& path, std::optional<int> layers, std::optional<float> bias,

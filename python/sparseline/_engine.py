@@ -6,7 +6,7 @@ import numpy as np
 
 from . import _core
 from ._convert import as_floats, as_matrix, batch_shape, choose, is_scipy, is_torch
-from ._gpu import GpuInput, is_on_gpu
+from ._gpu import GpuInput, is_on_gpu, making_current
 
 if TYPE_CHECKING:
     from ._network import Network
@@ -84,7 +84,8 @@ class Engine:
             only enqueued, and no data passes through the host.
         """
         if is_on_gpu(x):
-            return self._enqueue(x, out, stream)
+            with making_current(x):
+                return self._enqueue(x, out, stream)
         if stream is not None:
             raise _core.InputError("a stream is for CUDA tensors, but the input is on the host")
         sparse = is_scipy(x)

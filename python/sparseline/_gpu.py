@@ -1,5 +1,6 @@
 """CUDA tensors of PyTorch, of CuPy, and of any other library with DLPack."""
 
+import contextlib
 import sys
 from typing import Any
 
@@ -14,6 +15,21 @@ def is_on_gpu(x: Any) -> bool:
     if is_torch(x):
         return bool(x.is_cuda)
     return hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] == _DLPACK_CUDA
+
+
+def gpu_of(x: Any) -> int:
+    return int(x.device.index if is_torch(x) else x.__dlpack_device__()[1])
+
+
+def making_current(x: Any) -> contextlib.AbstractContextManager[Any]:
+    """Makes the GPU of a PyTorch or CuPy tensor current. Other libraries are left to the caller."""
+    cupy = sys.modules.get("cupy")
+    context: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
+    if is_torch(x) and x.is_cuda:
+        context = sys.modules["torch"].cuda.device(x.device)
+    elif cupy is not None and isinstance(x, cupy.ndarray):
+        context = cupy.cuda.Device(gpu_of(x))
+    return context
 
 
 class GpuInput:

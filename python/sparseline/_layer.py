@@ -5,7 +5,7 @@ from typing import Any, Literal
 from . import _core
 from ._convert import as_floats, as_matrix, choose
 
-Activation = Literal["none", "relu"] | tuple[float | None, float | None] | None
+Activation = str | tuple[float | None, float | None] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +15,9 @@ class Layer:
     Attributes:
         weights: A NumPy, SciPy or PyTorch matrix of [inputs][outputs]. Zeros are not edges.
         bias: One number, or one for each output.
-        activation: "relu", or the (low, high) to clamp to, with None for an open end.
+        activation: "relu", "tanh", "sigmoid", "gelu", "gelu_tanh", "silu", "leaky_relu" or "elu",
+            of which the last two take an alpha, as in "leaky_relu:0.2". Or the (low, high) to
+            clamp to, with None for an open end.
         bias_rule: "where_nonzero" adds the bias only to sums that are not zero, as the Graph
             Challenge does.
     """
@@ -26,15 +28,17 @@ class Layer:
     bias_rule: Literal["always", "where_nonzero"] = "always"
 
 
-def clamp_of(activation: Activation) -> tuple[float, float]:
+def _clamp_and_name(activation: Activation) -> tuple[float, float, str]:
     match activation.lower() if isinstance(activation, str) else activation:
-        case None | "none":
-            return -math.inf, math.inf
+        case None:
+            return -math.inf, math.inf, "none"
         case "relu":
-            return 0, math.inf
+            return 0, math.inf, "none"
+        case str(name):
+            return -math.inf, math.inf, name
         case (low, high):
-            return -math.inf if low is None else low, math.inf if high is None else high
-    raise _core.InputError(f'the activation must be "relu" or (low, high), not {activation!r}')
+            return -math.inf if low is None else low, math.inf if high is None else high, "none"
+    raise _core.InputError(f"the activation must be a name or (low, high), not {activation!r}")
 
 
 def compile_layer(layer: Layer, number: int) -> _core.Layer:
@@ -45,5 +49,5 @@ def compile_layer(layer: Layer, number: int) -> _core.Layer:
         as_matrix(layer.weights, f"the weights of layer {number}"),
         bias.reshape(-1),
         choose(_core.BiasRule, layer.bias_rule, "the bias rule"),
-        *clamp_of(layer.activation),
+        *_clamp_and_name(layer.activation),
     )

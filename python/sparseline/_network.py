@@ -11,9 +11,9 @@ import numpy as np
 from . import _core
 from ._convert import batch_shape, choose, is_scipy
 from ._engine import Engine
-from ._gpu import is_on_gpu
+from ._gpu import gpu_of, is_on_gpu, making_current
 from ._layer import Layer, compile_layer
-from ._torch import read_sequential
+from ._torch import read_module
 
 _MOST_ROWS_OF_A_PLAN = (2, 63)
 _networks: "weakref.WeakSet[Network]" = weakref.WeakSet()
@@ -40,7 +40,9 @@ class Network:
     """
 
     def __init__(
-        self, layers: Iterable[Layer], ending: Literal["sigmoid", "softmax"] | None = None
+        self,
+        layers: Iterable[Layer],
+        ending: Literal["sigmoid", "softmax", "log_softmax"] | None = None,
     ) -> None:
         compiled = []
         for number, layer in enumerate(layers, 1):
@@ -52,10 +54,12 @@ class Network:
             compiled.append(compile_layer(layer, number))
         self._adopt(_core.Network(compiled, choose(_core.Ending, ending or "none", "the ending")))
 
-    def _adopt(self, compiled: _core.Network) -> None:
+    def _adopt(
+        self, compiled: _core.Network, flattens: _core.Flattening = _core.Flattening.none
+    ) -> None:
         self._compiled = compiled
-        self._engines: dict[tuple[bool, int], Engine] = {}
-        self._flattens = _core.Flattening.none
+        self._engines: dict[tuple[int | None, int], Engine] = {}
+        self._flattens = flattens
         self._planning = threading.Lock()
         _networks.add(self)
 
@@ -69,7 +73,7 @@ class Network:
         cap: float | None = None,
         index_base: int = 1,
         order: Sequence[str] | None = None,
-        activation: Literal["relu", "none"] | None = None,
+        activation: str | None = None,
     ) -> "Network":
         """Reads what `sparseline run` does: ONNX, safetensors, a JSON manifest or layer files.
 
@@ -80,30 +84,33 @@ class Network:
             cap: Replaces the upper end of every activation that clamps.
             index_base: The first index in files of triples.
             order: The names of a state dict's layers, first to last. The default is by name.
-            activation: Between a state dict's layers. The default is ReLU, with a warning.
+            activation: Between a state dict's layers, by a name that `Layer` takes. The default is
+                ReLU, with a warning.
         """
         os.stat(path)  # Raises FileNotFoundError and its kin.
         names = order.split(",") if isinstance(order, str) else list(order or ())
-        compiled, flattens = _core.read_model(
-            path, layers, bias, cap, index_base, names, activation or ""
-        )
         network = cls.__new__(cls)
-        network._adopt(compiled)
-        network._flattens = flattens
+        network._adopt(
+            *_core.read_model(path, layers, bias, cap, index_base, names, activation or "")
+        )
         return network
 
     @classmethod
     def from_torch(cls, model: Any) -> "Network":
-        """Copies a torch.nn.Sequential of Linear layers, pruned or not, as it is in eval mode.
+        """Copies a torch.nn.Module that is one chain of linear layers, as it is in eval mode.
+
+        Its `forward` is called once, on a stand-in for the input. The model is not changed.
 
         Raises:
-            InputError: Names a module that is not supported.
+            InputError: Names the module that does something else.
         """
-        layers, ending, flattens = read_sequential(model)
-        network = cls(layers, ending)
-        if flattens:
-            network._flattens = _core.Flattening.each_row
+        network = cls.__new__(cls)
+        network._adopt(*read_module(model))
         return network
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a packed network, whole or not at all. The name must end in .safetensors."""
+        _core.write_model(path, self._compiled, self._flattens)
 
     @property
     def inputs(self) -> int:
@@ -131,11 +138,33 @@ class Network:
         on_gpu = is_on_gpu(x)
         shape = x.shape if on_gpu or is_scipy(x) else np.shape(x)
         rows = math.prod(batch_shape(tuple(shape), self.inputs, self._flattens))
-        kind = (on_gpu, bisect.bisect_left(_MOST_ROWS_OF_A_PLAN, rows))
+        kind = (gpu_of(x) if on_gpu else None, bisect.bisect_left(_MOST_ROWS_OF_A_PLAN, rows))
         with self._planning:
             if kind not in self._engines:
-                self._engines[kind] = Engine(self, device="cuda" if on_gpu else "cpu", rows=rows)
+                with making_current(x):
+                    self._engines[kind] = Engine(
+                        self, device="cuda" if on_gpu else "cpu", rows=rows
+                    )
         return self._engines[kind](x, out=out, stream=stream)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only arrays, numbers and words, which later versions can read too."""
+        return {
+            "layers": self._compiled.parts_of_layers(),
+            "ending": self._compiled.ending.name,
+            "flattening": self._flattens.name,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        layers = [
+            _core.Layer(_core.from_csr(*weights), bias, _core.BiasRule[rule], *activation)
+            for weights, bias, rule, *activation in state["layers"]
+        ]
+        compiled = _core.Network(layers, _core.Ending[state["ending"]])
+        self._adopt(compiled, _core.Flattening[state["flattening"]])
+
+    def __copy__(self) -> "Network":
+        return self
 
     def __deepcopy__(self, memo: object) -> "Network":
         return self  # It cannot be changed.

@@ -1,88 +1,59 @@
-"""Reads the layers of a torch.nn.Sequential."""
+"""Reads a PyTorch model by calling it on rows that note what is done to them."""
 
-import dataclasses
 import sys
-from collections.abc import Iterator
-from typing import Any, Literal
+import traceback
+from typing import Any
 
-from ._convert import as_torch_coo, is_sparse_torch
-from ._core import InputError
-from ._layer import Layer, clamp_of
+from . import _core
+from ._trace import Rows
 
-Ending = Literal["sigmoid", "softmax"] | None
+_HINT = (
+    "from_torch takes one chain of linear layers and activations. "
+    "For any other model use sparseline.torch.accelerate(model)"
+)
 
 
-def _leaves(module: Any, name: str, nn: Any) -> Iterator[tuple[str, Any]]:
-    pruning = getattr(sys.modules.get("torch.nn.utils.prune"), "BasePruningMethod", ())
-    hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
-    if not all(isinstance(hook, pruning) for hook in hooks):
-        raise InputError(
-            f"{type(module).__name__} (module {name}) has a hook, such as weight_norm's, which "
-            "may change what it computes; remove that first"
+def _in_eval_mode(module: Any, name: str, names: dict[int, str]) -> Any:
+    """A copy without wrappers, which shares the tensors. The caller's model is not touched."""
+    nn = sys.modules["torch"].nn
+    compiled = getattr(sys.modules.get("torch._dynamo.eval_frame"), "OptimizedModule", ())
+    if isinstance(module, compiled):
+        return _in_eval_mode(module._orig_mod, name, names)
+    if type(module) in (nn.DataParallel, nn.parallel.DistributedDataParallel):
+        return _in_eval_mode(module.module, name, names)
+    what = f"{type(module).__name__} (module {name})" if name else type(module).__name__
+    if isinstance(module, sys.modules["torch"].jit.ScriptModule):
+        raise _core.InputError(
+            f"{what} is TorchScript, which cannot be followed; export it to ONNX"
         )
-    compiled = getattr(sys.modules.get("torch._dynamo.eval_frame"), "OptimizedModule", None)
-    if type(module) in (nn.DataParallel, nn.parallel.DistributedDataParallel, compiled):
-        yield from _leaves(
-            module._orig_mod if type(module) is compiled else module.module, name, nn
-        )
-        return
-    if "forward" in vars(module):
-        raise InputError(f"{type(module).__name__} (module {name}) has had its forward() replaced")
-    if type(module).forward is not nn.Sequential.forward:
-        yield name, module
-        return
-    # named_children() would leave out a module that is used twice, as one ReLU often is.
-    for child_name, child in module._modules.items():
-        yield from _leaves(child, f"{name}.{child_name}" if name else child_name, nn)
+    if "forward" in vars(module):  # That would call the original, in its own mode.
+        raise _core.InputError(f"{what} has had its forward() replaced. {_HINT}")
+    children = {
+        key: None if child is None else _in_eval_mode(child, f"{name}.{key}".lstrip("."), names)
+        for key, child in module._modules.items()
+    }
+    copy = object.__new__(type(module))
+    vars(copy).update(vars(module), training=False, _compiled_call_impl=None, _modules=children)
+    names[id(copy)] = what
+    return copy
 
 
-def _parameter(linear: Any, name: str) -> Any:
-    """After pruning, the plain attribute is only as fresh as the last forward pass."""
-    if hasattr(linear, f"{name}_mask") and hasattr(linear, f"{name}_orig"):
-        return getattr(linear, f"{name}_orig") * getattr(linear, f"{name}_mask")
-    return getattr(linear, name)
-
-
-def _clamped(layer: Layer, low: float, high: float) -> Layer:
-    first, second = (min(max(end, low), high) for end in clamp_of(layer.activation))
-    return dataclasses.replace(layer, activation=(first, second))
-
-
-def read_sequential(model: Any) -> tuple[list[Layer], Ending, bool]:
-    """The last is whether only an input's first dimension may count its rows."""
+def read_module(model: Any) -> tuple[_core.Network, _core.Flattening]:
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(model, torch.nn.Module):
-        raise TypeError(f"expected a torch.nn.Sequential, not {type(model).__name__}")
-    nn = torch.nn
-    layers: list[Layer] = []
-    ending: Ending = None
-    flattens = False
-    for name, module in _leaves(model, "", nn):
-        # A subclass with a forward() of its own computes something else.
-        forward = type(module).forward
-        what = f"{type(module).__name__} (module {name})" if name else type(module).__name__
-        if forward in (nn.Identity.forward, nn.Dropout.forward):
-            continue
-        if ending:
-            raise InputError(f"{what} follows a {ending}, which must come last")
-        if forward is nn.Linear.forward:
-            weight = _parameter(module, "weight").detach()
-            weight = as_torch_coo(weight) if is_sparse_torch(weight) else weight
-            layers.append(Layer(weight.t(), _parameter(module, "bias")))
-        elif forward is nn.Flatten.forward and (module.start_dim, module.end_dim) == (1, -1):
-            flattens = True
-        elif layers and forward is nn.ReLU.forward:
-            layers[-1] = _clamped(layers[-1], *clamp_of("relu"))
-        elif layers and forward is nn.Hardtanh.forward:
-            layers[-1] = _clamped(layers[-1], module.min_val, module.max_val)
-        elif forward is nn.Sigmoid.forward:
-            ending = "sigmoid"
-        elif forward is nn.Softmax.forward and module.dim in (None, 1, -1):
-            ending = "softmax"
-            flattens = flattens or module.dim != -1
-        else:
-            raise InputError(
-                f"{what} is not supported here; a Sequential may hold Linear, then ReLU, ReLU6 or "
-                "Hardtanh; Flatten, Identity and Dropout; and a final Softmax or Sigmoid"
-            )
-    return layers, ending, flattens
+        raise TypeError(f"expected a torch.nn.Module, not {type(model).__name__}")
+    names: dict[int, str] = {}
+    model = _in_eval_mode(model, "", names)
+    try:
+        with torch.no_grad():
+            result = model(Rows.of_any_shape())
+        if not isinstance(result, Rows):
+            raise _core.InputError(f"it returns a {type(result).__name__}, not one tensor of rows")
+        return result.network()
+    except MemoryError:
+        raise
+    except Exception as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        callers = [id(model), *(id(frame.f_locals.get("self")) for frame, _ in frames)]
+        where = next(names[caller] for caller in reversed(callers) if caller in names)
+        raise _core.InputError(f"{where}: {str(error).rstrip('.')}. {_HINT}") from error

@@ -1,6 +1,6 @@
 """The package as pip installs it."""
 
-import copy
+import contextlib
 import gzip
 import multiprocessing
 import os
@@ -10,6 +10,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -95,8 +96,30 @@ def test_a_first_call_with_one_row_does_not_fix_the_plan_for_many(monkeypatch):
     assert planned == [1, 40, 120]
 
 
-def test_a_network_can_be_deep_copied():
-    expect(copy.deepcopy(two_layers())(X))
+def test_each_gpu_gets_an_engine_of_its_own_and_is_made_current(monkeypatch):
+    """CuPy and the compiled engine are stand-ins, so this needs no GPU."""
+    current, calls = [0], []
+
+    class Array:
+        shape = (1, 12)
+
+        def __init__(self, gpu):
+            self.__dlpack_device__ = lambda: (2, gpu)
+
+    @contextlib.contextmanager
+    def device(gpu):
+        current.append(gpu)
+        yield
+        current.pop()
+
+    cupy = SimpleNamespace(ndarray=Array, cuda=SimpleNamespace(Device=device))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setattr(package._core, "Engine", lambda *_: current[-1])
+    monkeypatch.setattr(Engine, "_enqueue", lambda e, *_: calls.append((e._compiled, current[-1])))
+    network = two_layers()
+    for gpu in [1, 0, 1]:
+        network(Array(gpu))
+    assert calls == [(1, 1), (0, 0), (1, 1)]
 
 
 def test_a_loaded_network_outlives_its_file(sparseline, tiny, tmp_path):
@@ -125,8 +148,8 @@ def test_errors_are_ordinary(tmp_path, no_gpu_because):
         Network([Layer(W), Layer(W)])
     with pytest.raises(ValueError, match="NaN or infinite weight"):
         Network([Layer([[np.inf]])])
-    with pytest.raises(ValueError, match="not 'tanh'"):
-        Network([Layer(W, activation="tanh")])
+    with pytest.raises(ValueError, match="softplus"):
+        Network([Layer(W, activation="softplus")])
     with pytest.raises(ValueError, match="the device must be one of"):
         Engine(two_layers(), device="gpu")
     with pytest.raises(ValueError, match="the limit is 4096 threads"):

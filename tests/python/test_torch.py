@@ -44,12 +44,8 @@ def test_a_pruned_sequential(device):
 
 
 def test_other_modules_are_refused_by_name():
-    class Doubled(nn.Linear):
-        def forward(self, x):
-            return 2 * super().forward(x)
-
-    normed = nn.utils.spectral_norm(nn.Linear(2, 2))
-    for module in [nn.GELU(), nn.BatchNorm1d(2), nn.Softmax(0), Doubled(2, 2), normed]:
+    others = [nn.Softplus(), nn.LayerNorm(2), nn.Softmax(0), nn.Conv1d(2, 2, 1), nn.PReLU(2)]
+    for module in [*others, nn.BatchNorm1d(2, track_running_stats=False)]:
         with pytest.raises(InputError, match=rf"{type(module).__name__} \(module 1\)"):
             Network.from_torch(nn.Sequential(nn.Linear(2, 2), module))
 
@@ -78,8 +74,7 @@ def test_a_saved_state_dict(tmp_path, kind):
 @pytest.mark.filterwarnings("ignore")
 def test_an_export_to_onnx(tmp_path):
     model, x = classifier(), torch.randn(5, 4, 6)
-    by_tracing = {"dynamo": False} if torch.__version__ >= "2.5" else {}
-    torch.onnx.export(model, x, str(tmp_path / "m.onnx"), **by_tracing)
+    torch.onnx.export(model, (x,), str(tmp_path / "m.onnx"))
     expect_as_torch(Network.load(tmp_path / "m.onnx")(x), model, x)
 
 
@@ -115,6 +110,16 @@ def test_work_goes_on_the_current_stream_and_is_not_waited_for():
     torch.cuda.synchronize()
     expect_as_torch(first, model, x)
     expect_as_torch(second, model, 2 * x)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="PyTorch has no second GPU")
+def test_a_tensor_on_a_gpu_that_is_not_current():
+    model = classifier()
+    network = Network.from_torch(model)
+    for gpu in [1, 0]:
+        x = torch.randn(70, 24, device=f"cuda:{gpu}")
+        assert network(x).device == x.device
+        expect_as_torch(network(x), model, x)
 
 
 @needs_gpu
