@@ -154,8 +154,16 @@ std::int64_t Packer::usual_rows(const Product& product) const {
 Verdict Packer::judge(const Product& product) {
   const Weight& weight = product.weight;
   const std::int64_t rows = usual_rows(product);
-  Key key{weight.name,  weight.by_output,  weight.scales, weight.zero_points,
-          product.bias, product.clamp.low, rows};
+  const auto bytes = [](std::span<const float> numbers) {
+    return Numbers(reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes());
+  };
+  Key key{weight.name,
+          weight.by_output,
+          bytes(weight.scales),
+          bytes(weight.zero_points),
+          bytes(product.bias),
+          product.clamp.low,
+          rows};
   if (const auto found = verdicts_.find(key); found != verdicts_.end()) {
     found->second.is_shared = true;
     return found->second;

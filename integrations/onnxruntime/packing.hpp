@@ -29,7 +29,7 @@ class Packer {
   /// 0 if they may be one or many.
   [[nodiscard]] std::int64_t usual_rows(const Product& product) const;
 
-  using Numbers = std::vector<float>;
+  using Numbers = std::string;  ///< Their bytes, since a NaN has no place in an order.
   using Key = std::tuple<std::string, bool, Numbers, Numbers, Numbers, float, std::int64_t>;
 
   Settings settings_;

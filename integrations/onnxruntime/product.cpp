@@ -131,6 +131,10 @@ class Matcher {
       take_reshape();
       take_residual();
     }
+    for (const auto& name : {operands().x, operands().scale.name, operands().zero_point.name}) {
+      require(name.empty() || reads(name), "it shares a node with another part of the model");
+    }
+    require(result_.IsGraphOutput() || !result_.GetConsumers().empty(), "nothing reads its result");
     operands().result = result_.GetName();
     return std::move(product_);
   }
@@ -141,6 +145,15 @@ class Matcher {
 
   [[nodiscard]] bool is_free(Node node) const {
     return !is_assigned(node) && !claimed_.contains(node.GetId());
+  }
+
+  /// A kernel is given only the values that the nodes which it replaces read.
+  [[nodiscard]] bool reads(const std::string& name) const {
+    return std::ranges::any_of(product_.nodes, [&](Node node) {
+      return std::ranges::any_of(node.GetInputs(), [&](Value value) {
+        return value != nullptr && value.GetName() == name;
+      });
+    });
   }
 
   void extend_to(Node node) {
@@ -229,12 +242,13 @@ class Matcher {
       scale_by(numbers_of(constant_of(scales)));
       return;
     }
-    const Node mul = producer_of(scales);
-    for (std::size_t side = 0; operator_of(mul) == "Mul" && side < 2; ++side) {
+    // Products with equal scales share that node, which then stays.
+    const Node mul = only_reader_of(scales) != nullptr ? producer_of(scales) : Node();
+    for (std::size_t side = 0; operator_of(mul) == "Mul" && is_free(mul) && side < 2; ++side) {
       if (!fits_outputs(input_of(mul, side))) continue;
       scale_by(numbers_of(constant_of(input_of(mul, side))));
       operands().scale = scalar_of(input_of(mul, 1 - side));
-      if (only_reader_of(scales) != nullptr && is_free(mul)) product_.nodes.push_back(mul);
+      product_.nodes.push_back(mul);
       return;
     }
     operands().scale = scalar_of(scales);

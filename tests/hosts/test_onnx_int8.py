@@ -118,6 +118,7 @@ INTEGERS = np.round(15 * pruned()).astype(np.int8)
 CONSTANTS = {
     "w": INTEGERS,
     "wt": INTEGERS.T,
+    "other": INTEGERS[::-1],
     "w_unsigned": (INTEGERS.astype(int) + 128).astype(np.uint8),
     "middle": np.uint8(128),
     "step": np.float32(0.03),
@@ -179,3 +180,14 @@ def test_zeros_are_counted_at_the_zero_point():
     session = eager(graph(body))
     assert f"uint8  {np.mean(INTEGERS == 0):.1%}" in slo.summary(session)
     agree(session, graph(body), x=X[0])
+
+
+@pytest.mark.parametrize(("scales", "products"), [("step", 2), ("steps", 0)])
+def test_two_products_whose_scales_onnx_runtime_has_merged(scales, products):
+    source = graph(f"""q, s, z = DynamicQuantizeLinear(x)
+        p1 = MatMulInteger(q, w, z) f1 = Cast<to=1>(p1) s1 = Mul(s, {scales}) y1 = Mul(f1, s1)
+        p2 = MatMulInteger(q, other, z) f2 = Cast<to=1>(p2) s2 = Mul(s, {scales}) y2 = Mul(f2, s2)
+        y = Sub(y1, y2)""")
+    session = eager(source)
+    assert taken(session) == products
+    agree(session, source, x=X[0])

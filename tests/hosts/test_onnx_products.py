@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 from onnx_graphs import (
@@ -172,6 +173,26 @@ def test_layers_with_the_same_weight_share_it():
     agree(session, source, x=noise(7, K))
 
 
+def test_a_bias_with_a_nan_is_not_taken_for_another():
+    text = """(float[M, K] x) => (float[M, N] y, float[M, N] z) {
+        y = Gemm(x, w, b) z = Gemm(x, w, spoiled) }"""
+    source = model(text, w=pruned(), b=noise(N), spoiled=np.r_[np.float32("nan"), noise(N - 1)])
+    session = eager(source)
+    assert taken(session) == 1
+    agree(session, source, x=noise(7, K))
+
+
+def test_a_weight_in_onnxs_sparse_form():
+    weight, source = pruned(), onnx.load_from_string(one_layer())
+    places = np.flatnonzero(weight)
+    parts = map(onnx.numpy_helper.from_array, [weight.flat[places], places], ["w", "places"])
+    source.graph.initializer.pop()
+    source.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, weight.shape))
+    session = eager(source.SerializeToString())
+    assert taken(session) == 1
+    agree(session, one_layer(), x=noise(7, K))
+
+
 def test_a_weight_that_something_else_reads_stays_for_it():
     source = graph(
         "y = MatMul(x, w) z = Gather(w, i)", "float[M, K] x, int64[2] i", "float[] y, float[] z"
@@ -273,6 +294,15 @@ def test_a_product_must_gain_at_the_rows_that_it_may_get(source, hint, rows):
     least = min(map(float, re.findall(r"([\d.]+)x at", outcome)))
     for wanted, count in (max(least - 0.01, 0), 1), (least + 0.01, 0):
         assert taken(slo.session(source, options(), rows=hint, min_speedup=wanted)) == count
+
+
+def test_a_product_that_nothing_reads_is_left():
+    source = model(
+        "(float[M, K] x) => (float[M, K] y) { p = MatMul(x, w) y = Relu(x) }", w=pruned()
+    )
+    session = eager(source)
+    assert outcomes(session) == ["left: nothing reads its result"]
+    agree(session, source, x=noise(7, K))
 
 
 def test_a_product_of_two_inputs_is_not_listed():
