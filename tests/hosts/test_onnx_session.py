@@ -70,6 +70,17 @@ def test_the_files_are_only_read_and_may_then_go(tmp_path, external):
     agree(session, one_layer(), x=noise(7, K))
 
 
+def test_files_that_are_links_as_in_hugging_faces_cache(tmp_path):
+    saved(one_layer(), tmp_path / "blobs", external=True)
+    (tmp_path / "snapshot").mkdir()
+    for name, digest in ("model.onnx", "1"), ("data", "2"):
+        (tmp_path / "blobs" / name).rename(tmp_path / "blobs" / digest)
+        (tmp_path / "snapshot" / name).symlink_to(f"../blobs/{digest}")
+    session = eager(tmp_path / "snapshot/model.onnx")
+    assert taken(session) == 1
+    agree(session, one_layer(), x=noise(7, K))
+
+
 def test_external_data_at_an_odd_offset(tmp_path):
     path = saved(one_layer(), tmp_path, external=True)
     (tmp_path / "data").write_bytes(b"\0" + (tmp_path / "data").read_bytes())
@@ -228,6 +239,27 @@ def test_a_forked_child_runs_its_parents_session_and_makes_its_own(tmp_path):
     assert script(code, saved(chain(2, 512), tmp_path)) == ["True", "True", "0"]
 
 
+def test_with_too_little_memory_products_are_left_or_the_session_fails(tmp_path):
+    code = """
+        import resource
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        slo.session(sys.argv[2], options)
+        start = 1024 * status("VmSize")
+        for room in 2, 8, 16, 24, 32, 48, 4096:
+            resource.setrlimit(resource.RLIMIT_AS, (start + (room << 20), resource.RLIM_INFINITY))
+            try:
+                session = slo.session(sys.argv[1], options, min_speedup=0)
+                session.run(None, {"v0": np.ones((64, 1024), np.float32)})
+                print(slo.summary(session).count("taken"))
+            except Exception:
+                print("error")
+    """
+    models = saved(chain(4, 1024), tmp_path / "large"), saved(one_layer(), tmp_path / "small")
+    ends = script(code, *models)
+    assert ends[0] in ("error", "0")
+    assert ends[-1] == "4"
+
+
 def test_ten_times_the_layers_and_the_rows():
     source = chain(400, 64)
     session = eager(source)
@@ -269,8 +301,16 @@ def test_the_benchmark(tmp_path):
     assert "so give --size M=N" in python(*command, status=2).stderr
 
 
-def test_the_released_names_in_python(tmp_path):
-    runpy.run_path(KEPT / "session_api.py")["use"](saved(chain(2, 256), tmp_path))
+def test_the_benchmark_disables_optimizers(tmp_path):
+    text = "(float[7, K] x) => (float[7, N] y) { w = Neg(v) y = MatMul(x, w) }"
+    path = saved(model(text, v=pruned()), tmp_path)
+    flags = ["--seconds=0", "--disable", "ConstantFolding", "--disable", "BiasGeluFusion"]
+    assert "no product with a constant" in python("-m", "sparseline.onnx", path, *flags).stdout
+
+
+@pytest.mark.parametrize("program", ["session_api.py", "benchmark_api.py"])
+def test_the_released_names_in_python(tmp_path, program):
+    runpy.run_path(KEPT / program)["use"](saved(chain(2, 256), tmp_path))
 
 
 def test_the_released_names_in_cpp(tmp_path):

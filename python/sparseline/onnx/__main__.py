@@ -34,6 +34,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--min-speedup", type=float, help="as in session()")
     add("--seconds", type=seconds, default=2, help="to time each side for (default: 2)")
     add("--no-amx", action="store_true", help="run as on a processor that has no AMX")
+    add("--disable", action="append", default=[], metavar="OPTIMIZER", help="one of ONNX Runtime's")
     add("--summary", action="store_true", help="list each product, and why it was taken or left")
     add("--json", action="store_true", help="print an object for each model, one a line")
     return parser
@@ -66,6 +67,7 @@ def main() -> None:
             min_speedup=given.min_speedup,
             seconds=given.seconds,
             amx=not given.no_amx,
+            disabled_optimizers=given.disable,
         )
         try:
             result = contest(terms)

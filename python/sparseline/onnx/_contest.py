@@ -38,6 +38,7 @@ class Terms:
     min_speedup: float | None
     seconds: float
     amx: bool
+    disabled_optimizers: list[str]
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ class _Side:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = terms.threads
+        if names := ";".join(terms.disabled_optimizers):
+            options.add_session_config_entry("optimization.disable_specified_optimizers", names)
         self.bytes_before = _memory("VmRSS")
         start = time.perf_counter()
         self.session = (
