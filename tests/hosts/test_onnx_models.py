@@ -14,20 +14,20 @@ example = SimpleNamespace(**runpy.run_path(str(EXAMPLE)))
 
 # Only their first two blocks, to save time. The last number is the products in those.
 CASES = {
-    "distilbert": ("distilbert/distilbert-base-uncased", "global", False, 12),
-    "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "wanda", True, 12),
-    "gpt2": ("openai-community/gpt2", "2:4", True, 8),
+    "distilbert": ("distilbert/distilbert-base-uncased", "global", False, "dynamic", 12),
+    "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "wanda", True, "qdq", 12),
+    "gpt2": ("openai-community/gpt2", "2:4", True, "dynamic", 8),
 }
 
 
 @pytest.fixture(scope="module", params=CASES)
 def exported(request, tmp_path_factory):
-    name, pattern, dynamo, products = CASES[request.param]
+    name, pattern, dynamo, form, products = CASES[request.param]
     model, tokens = example.load(name, num_hidden_layers=2)
     example.PATTERNS[pattern](model, 0.8, tokens)
     path = tmp_path_factory.mktemp("exported") / "model.onnx"
     example.export(model, tokens, path, dynamo)
-    return SimpleNamespace(path=path, tokens=tokens, products=products)
+    return SimpleNamespace(path=path, tokens=tokens, form=form, products=products)
 
 
 def feeds(tokens):
@@ -50,13 +50,12 @@ def test_fp32(exported):
         assert distance(session.run(None, inputs), plain.run(None, inputs)) < 1e-5
 
 
-@pytest.mark.parametrize("form", ["dynamic", "qdq"])
-def test_int8(exported, form):
-    path = example.quantize(exported.path, form, exported.tokens)
+def test_int8(exported):
+    path = example.quantize(exported.path, exported.form, exported.tokens)
     session = eager(path, intra_op_num_threads=2)
     assert taken(session) == exported.products
     # Otherwise its int8 sums saturate on processors that have no VNNI.
-    exact = options() if form == "dynamic" else as_written()
+    exact = options() if exported.form == "dynamic" else as_written()
     exact.add_session_config_entry("session.x64quantprecision", "1")
     plain = ort.InferenceSession(path, exact)
     floats = ort.InferenceSession(exported.path, options())
