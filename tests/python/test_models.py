@@ -181,17 +181,18 @@ def test_bad_external_data_is_refused(external, tmp_path, key, value, cause):
     [entry] = (e for e in model.graph.initializer[0].external_data if e.key == key)
     entry.value = value.format(tmp_path)
     external.write_bytes(model.SerializeToString())
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(InputError, match=cause) as refusal:
         Network.load(external)
+    assert "ONNX Runtime" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
     ("nodes", "cause"),
     [
-        ([FIRST, node("Softplus", "h", "y")], r'operator "Softplus".*sparseline\.onnx\.session'),
+        ([FIRST, node("Softplus", "h", "y")], 'operator "Softplus"'),
         ([FIRST, node("Relu", "h", "y", domain="other")], '"other.Relu"'),
         ([FIRST, node("Gemm", "h,w", "y")], r'"y": it has 24 inputs, but is given .*\[\?, 40\]'),
-        ([FIRST, node("Relu", "h", "r"), node("Add", "r,h", "y")], "not one chain"),
+        ([FIRST, node("Relu", "h", "r"), node("Add", "r,h", "y")], "several branches"),
         ([FIRST, node("Softmax", "h", "s"), node("Relu", "s", "y")], "must come last"),
         ([FIRST, node("Softmax", "h", "y", axis=0)], "only the last axis"),
         ([FIRST, node("Flatten", "h", "y", axis=0)], "different rows"),
@@ -201,7 +202,7 @@ def test_bad_external_data_is_refused(external, tmp_path, key, value, cause):
     ],
 )
 def test_other_onnx_is_refused_by_name(saved, nodes, cause):
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(InputError, match=rf"{cause}.*sparseline\.onnx\.session"):
         Network.load(saved(model_of(nodes)))
 
 

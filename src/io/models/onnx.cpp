@@ -15,13 +15,6 @@ namespace sparseline::io {
 namespace onnx {
 namespace {
 
-[[noreturn]] void refuse_graph(std::string_view cause) {
-  fail(
-      "{}, so the model is not one chain of layers; run it in ONNX Runtime, with "
-      "sparseline.onnx.session(path) in Python",
-      cause);
-}
-
 std::string node_name(const Node& node) {
   return shown(node.name.empty() ? node.outputs.at(0) : node.name);
 }
@@ -33,14 +26,14 @@ std::string_view main_output(std::vector<Port> outputs) {
            port.type == DataType::string;
   };
   if (!std::ranges::all_of(outputs, is_label)) std::erase_if(outputs, is_label);
-  if (outputs.size() != 1) refuse_graph(fmt::format("it has {} outputs", outputs.size()));
+  if (outputs.size() != 1) fail("it has {} outputs", outputs.size());
   return outputs[0].name;
 }
 
 Port only_input(const Graph& graph) {
   auto inputs = graph.inputs;
   std::erase_if(inputs, [&](const Port& port) { return graph.initializers.contains(port.name); });
-  if (inputs.size() != 1) refuse_graph(fmt::format("it has {} inputs", inputs.size()));
+  if (inputs.size() != 1) fail("it has {} inputs", inputs.size());
   return inputs[0];
 }
 
@@ -57,8 +50,7 @@ std::vector<Node> needed_nodes(std::vector<Node> nodes, std::string_view output)
     if (!Operators::supports(node) && !Constants::can_fold(node)) {
       const std::string type =
           fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.type);
-      refuse_graph(
-          fmt::format("the operator {} (node {}) is not supported", shown(type), node_name(node)));
+      fail("the operator {} (node {}) is not supported", shown(type), node_name(node));
     }
     needed.insert(node.inputs.begin(), node.inputs.end());
     kept.push_back(std::move(node));
@@ -96,7 +88,7 @@ class GraphWalker {
         if (--uses_[name] == 0) constants_.forget(name);
       }
     }
-    if (last_ != output_ || formula_) refuse_graph("its output is not the end of its chain");
+    if (last_ != output_ || formula_) fail("its output is not the end of its chain");
     Model model = operators_.finish();
     if (input_.type == DataType::f64)
       warn(
@@ -128,7 +120,7 @@ class GraphWalker {
     } else if (Operators::supports(node)) {
       operators_.apply(node, data - inputs.begin());
     } else {
-      refuse_graph("it is supported only on constants");
+      fail("it is supported only on constants");
     }
     // This one has its labels first.
     arrive_at(node.type == "LinearClassifier" ? node.outputs.back() : node.outputs.front());
@@ -141,14 +133,14 @@ class GraphWalker {
     } else if (Constants::can_fold(node)) {
       constants_.fold(node);
     } else {
-      refuse_graph("the rows do not go through it");
+      fail("the rows do not go through it");
     }
   }
 
   void extend_formula(const Node& node, Formula& formula) {
     const auto match = [&](std::string_view name) {
       const auto found = formula.match(name);
-      if (!found) refuse_graph("it joins branches that are no known activation");
+      if (!found) fail("it joins branches that are no known activation");
       return *found;
     };
     if (node.type == "Concat" && unread_ == 0 && operators_.rows().width() == 1) {
@@ -156,7 +148,7 @@ class GraphWalker {
       for (const std::string_view name : node.inputs) columns.push_back(match(name));
       operators_.spread(node, columns);
     } else if (!formula.add(node, constants_)) {
-      refuse_graph("it lies on one of several branches");
+      fail("it lies on one of several branches");
     } else if (unread_ == 0) {
       operators_.apply(match(node.outputs.front()));
     }
@@ -181,7 +173,17 @@ class GraphWalker {
 
 Model read_onnx(const std::filesystem::path& path) {
   const Snapshot file(path);
-  return onnx::GraphWalker(onnx::parse_model(file.read_text(file.bytes())), absolute(path)).walk();
+  onnx::Graph graph = onnx::parse_model(file.read_text(file.bytes()));
+  try {
+    return onnx::GraphWalker(std::move(graph), absolute(path)).walk();
+  } catch (const onnx::UnreadableTensor& error) {
+    fail("{}", error.what());
+  } catch (const InputError& error) {
+    fail(
+        "{}. A model that is not one chain of layers runs in ONNX Runtime, with "
+        "sparseline.onnx.session(path) in Python",
+        error.what());
+  }
 }
 
 }  // namespace sparseline::io

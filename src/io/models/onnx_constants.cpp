@@ -168,9 +168,12 @@ void Constants::spend(const Values& values) const {
 Values Constants::get(std::string_view name, bool as_matrix) const {
   const Tensor& tensor = find(name);
   const auto* const stored = std::get_if<Stored>(&tensor);
-  Values values = stored == nullptr ? std::get<Values>(tensor)
-                                    : within("tensor " + shown(name),
-                                             [&] { return decode(*stored, model_, as_matrix); });
+  Values values;
+  try {
+    values = stored == nullptr ? std::get<Values>(tensor) : decode(*stored, model_, as_matrix);
+  } catch (const InputError& error) {
+    fail<UnreadableTensor>("tensor {}: {}", shown(name), error.what());
+  }
   if (values.shape.size() > kMaxRank)
     fail("tensor {} has more than {} dimensions", shown(name), kMaxRank);
   if (stored != nullptr && credited_.insert(stored->message.data()).second)

@@ -1,11 +1,17 @@
 #pragma once
 
 #include <set>
+#include <stdexcept>
 #include <variant>
 
 #include "io/models/onnx_graph.hpp"
 
 namespace sparseline::io::onnx {
+
+/// The fault of a file, where an InputError is that of its graph.
+struct UnreadableTensor : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 /// The tensors that do not depend on the input's values: those in the file, and what nodes make of
 /// them.
