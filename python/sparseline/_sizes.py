@@ -1,6 +1,9 @@
 """The sizes of a traced input, which are not known."""
 
 import operator
+import sys
+import traceback
+import warnings
 from typing import NoReturn, SupportsIndex
 
 from ._core import InputError
@@ -38,5 +41,29 @@ class OpenSize:
     __float__ = __pow__ = __truediv__ = __rtruediv__ = refuse_size
 
 
-def for_the_model(sizes: tuple[int, ...]) -> tuple[SupportsIndex, ...]:
-    return tuple(OpenSize(size) if is_open(size) else size for size in sizes)
+class Shape(tuple[SupportsIndex, ...]):
+    """The sizes as a model sees them."""
+
+    _has_open_rank = False
+
+    @classmethod
+    def of(cls, sizes: tuple[int, ...], has_open_rank: bool) -> "Shape":
+        shape = cls(OpenSize(size) if is_open(size) else size for size in sizes)
+        shape._has_open_rank = has_open_rank
+        return shape
+
+    def __len__(self) -> int:
+        askers = (
+            frame.f_globals.get("__name__", "")
+            for frame, _ in traceback.walk_stack(sys._getframe())
+        )
+        asker = next(name for name in askers if not name.startswith("sparseline."))
+        # PyTorch's own modules only check it.
+        if self._has_open_rank and not asker.startswith("torch."):
+            warnings.warn(
+                "the model asks how many dimensions its input has, and two are assumed; if it "
+                "computes something else for others, export it to ONNX",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        return super().__len__()

@@ -7,7 +7,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any, SupportsIndex
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._convert import as_matrix, as_torch_coo, is_sparse_torch, is_torch
 from ._core import Flattening, InputError
-from ._sizes import ANY_ROWS, ANY_WIDTH, for_the_model, is_open, refuse_size
+from ._sizes import ANY_ROWS, ANY_WIDTH, Shape, is_open, refuse_size
 from ._steps import Action, Step, joined, network_of
 
 
@@ -30,9 +30,10 @@ class Rows:
     #: None while it may have any number of dimensions, though it shows two.
     flattening: Flattening | None = None
 
-    @classmethod
-    def of_any_shape(cls) -> "Rows":
-        return cls([Step()], (ANY_ROWS, ANY_WIDTH))
+    @staticmethod
+    def of_any_shape() -> "Rows":
+        rows: Rows = _tensor_of_rows()([Step()], (ANY_ROWS, ANY_WIDTH))
+        return rows
 
     def network(self) -> tuple[_core.Network, Flattening]:
         self.require_rows()
@@ -48,7 +49,7 @@ class Rows:
 
     def with_row_at(self, axis: int) -> "Rows":
         """For an operation along that axis, which must be the one that holds a row."""
-        if axis % self.ndim != self.ndim - 1 - self.in_columns:
+        if axis % self.rank != self.rank - 1 - self.in_columns:
             raise InputError("only the last dimension is supported")
         if axis < 0:
             return self
@@ -58,22 +59,17 @@ class Rows:
     def __torch_function__(
         cls, function: Any, types: object, args: Any = (), kwargs: Any = None
     ) -> "Rows":
-        return _call(function.__name__, *args, **(kwargs or {}))
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if name in ("T", "mT"):
-            return _transposed(self)
-        _function_named(name)  # A model that asks for x.is_cuda must not get a method.
-        return functools.partial(_call, name, self)
+        is_property = function.__name__ == "__get__"
+        return _call(
+            (function.__self__ if is_property else function).__name__, *args, **(kwargs or {})
+        )
 
     @property
-    def shape(self) -> tuple[SupportsIndex, ...]:
-        return for_the_model(self.sizes)
+    def shape(self) -> Shape:
+        return Shape.of(self.sizes, has_open_rank=self.flattening is None)
 
     @property
-    def ndim(self) -> int:
+    def rank(self) -> int:
         return len(self.sizes)
 
     @property
@@ -88,13 +84,26 @@ class Rows:
         return self.shape if dim is None else self.shape[dim]
 
     def dim(self) -> int:
-        return self.ndim
+        return len(self.shape)
+
+    ndim = property(dim)
 
     def __len__(self) -> int:
         return self.sizes[0]
 
     def __bool__(self) -> bool:
         raise InputError("it depends on the values of its input")
+
+
+@functools.cache
+def _tensor_of_rows() -> Any:
+    """A model may ask whether its input is a tensor. This one has no values that could be read."""
+    torch = sys.modules["torch"]
+
+    def new(cls: type, *_: object, **__: object) -> Any:
+        return torch.Tensor._make_subclass(cls, torch.empty(0, device="meta"))
+
+    return type("Rows", (Rows, torch.Tensor), {"__new__": new})
 
 
 def _define_operators() -> None:
@@ -112,14 +121,10 @@ def _define_operators() -> None:
 _define_operators()
 
 
-def _function_named(name: str) -> Callable[..., Rows]:
+def _call(name: str, *args: Any, inplace: bool = False, **kwargs: Any) -> Rows:
     if name.strip("_") not in _FUNCTIONS:
         raise InputError(f"{name} is not supported")
-    return _FUNCTIONS[name.strip("_")]
-
-
-def _call(name: str, *args: Any, inplace: bool = False, **kwargs: Any) -> Rows:
-    result = _function_named(name)(*args, **kwargs)
+    result = _FUNCTIONS[name.strip("_")](*args, **kwargs)
     if not inplace and (not name.endswith("_") or name.endswith("__")):
         return result
     target = args[0] if args else None
@@ -164,7 +169,7 @@ def _reshape(input: Rows, *sizes: Any, shape: Any = None) -> Rows:
 
 
 def _flatten(input: Rows, start_dim: int = 0, end_dim: int = -1) -> Rows:
-    first, end = start_dim % input.ndim, end_dim % input.ndim + 1
+    first, end = start_dim % input.rank, end_dim % input.rank + 1
     if first == 0 and not input.width:  # A model of one sample, or of all but the last dimension.
         return _reshape(input, -1, ANY_WIDTH)
     sizes = input.sizes
@@ -173,19 +178,19 @@ def _flatten(input: Rows, start_dim: int = 0, end_dim: int = -1) -> Rows:
 
 def _squeeze(input: Rows, dim: int | None = None) -> Rows:
     input.require_rows()
-    axes = range(input.ndim) if dim is None else [dim % input.ndim]
+    axes = range(input.rank) if dim is None else [dim % input.rank]
     kept = [size for axis, size in enumerate(input.sizes) if size != 1 or axis not in axes]
     return dataclasses.replace(input, sizes=tuple(kept))
 
 
 def _unsqueeze(input: Rows, dim: int) -> Rows:
     input.require_rows()
-    axis = dim % (input.ndim + 1)
+    axis = dim % (input.rank + 1)
     return dataclasses.replace(input, sizes=(*input.sizes[:axis], 1, *input.sizes[axis:]))
 
 
 def _transposed(input: Rows, dim0: int = 0, dim1: int = 1) -> Rows:
-    if input.ndim != 2 or {dim0 % 2, dim1 % 2} != {0, 1} or max(dim0, dim1) > 1:
+    if input.rank != 2 or {dim0 % 2, dim1 % 2} != {0, 1} or max(dim0, dim1) > 1:
         raise InputError("only a matrix of rows can be transposed")
     return dataclasses.replace(
         input,
@@ -204,7 +209,7 @@ def _permute(input: Rows, *dims: Any) -> Rows:
 
 def _matrix(weights: Any) -> Any:
     """In a layout that can be transposed, and as sparse as it was."""
-    if not is_torch(weights) or weights.ndim != 2:
+    if isinstance(weights, Rows) or not is_torch(weights) or weights.ndim != 2:
         raise InputError("the rows can be multiplied only by a constant matrix")
     return as_torch_coo(weights.detach()) if is_sparse_torch(weights) else weights
 
@@ -349,7 +354,7 @@ def _end(
     _stacklevel: int = 3,
     dtype: Any = None,
 ) -> Rows:
-    rows = input.with_row_at(int(input.ndim not in (1, 3)) if dim is None else dim)
+    rows = input.with_row_at(int(input.rank not in (1, 3)) if dim is None else dim)
     if rows.sizes[-1 - rows.in_columns] != rows.width:
         raise InputError("a softmax must be over all the outputs of a layer")
     return rows.then(lambda builder: builder.end(ending))
@@ -357,19 +362,21 @@ def _end(
 
 _FUNCTIONS: dict[str, Callable[..., Rows]] = {
     **dict.fromkeys(["to", "type_as", "float", "double", "half", "bfloat16"], _same),
-    **dict.fromkeys(["cpu", "cuda", "contiguous", "detach"], _same),
+    **dict.fromkeys(["cpu", "cuda", "contiguous", "detach", "requires_grad"], _same),
     **dict.fromkeys(["dropout", "dropout1d", "alpha_dropout"], _dropout),
     **dict.fromkeys(["view", "reshape"], _reshape),
-    **dict.fromkeys(["t", "transpose"], _transposed),
+    **dict.fromkeys(["t", "T", "mT", "transpose"], _transposed),
     **dict.fromkeys(["matmul", "mm", "sparse_mm"], _matmul),
     **dict.fromkeys(["addmm", "sparse_addmm"], _addmm),
     **dict.fromkeys(["div", "truediv"], _div),
-    **dict.fromkeys(["clamp", "clip", "clamp_min"], _clamp),
+    **dict.fromkeys(["clamp", "clip", "clamp_min", "maximum"], _clamp),
+    **dict.fromkeys(["clamp_max", "minimum"], lambda input, max: _clamp(input, None, max)),
+    "type": lambda input, dtype: _same(input, sys.modules["torch"].empty(0).type(dtype)),
     "clone": lambda input: _mul(input, 1),
     "flatten": _flatten,
     "unflatten": lambda input, dim, sizes: _reshape(
         input,
-        shape=(*input.sizes[: dim % input.ndim], *sizes, *input.sizes[dim % input.ndim + 1 :]),
+        shape=(*input.sizes[: dim % input.rank], *sizes, *input.sizes[dim % input.rank + 1 :]),
     ),
     "squeeze": _squeeze,
     "unsqueeze": _unsqueeze,

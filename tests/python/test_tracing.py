@@ -69,11 +69,15 @@ CHAINS = {  # The forward, the input's shape, and the layers.
     "sparse": (lambda m, x: torch.sparse.mm(m.mask.float().to_sparse(), x.t()).t(), ROWS, 1),
     "swish": (lambda m, x: m.b((h := m.a(x)) * torch.sigmoid(h)), ROWS, 2),
     "gelu": (gelu_by_tanh, ROWS, 2),
+    "tensor": (lambda m, x: m.a(x / 255 if isinstance(x, torch.Tensor) else x), ROWS, 1),
+    "converted": (lambda m, x: m.a(torch.as_tensor(x).type(torch.FloatTensor)), ROWS, 1),
+    "ends": (lambda m, x: torch.maximum(m.a(x), torch.tensor(0.1)).clamp_max(0.5), ROWS, 1),
     "in place": (in_place, ROWS, 2),
     "repeated": (repeated, ROWS, 4),
 }
 
 
+@pytest.mark.filterwarnings("error:the model asks")
 @pytest.mark.parametrize("name", CHAINS)
 def test_an_ordinary_forward(name, tmp_path):
     forward, shape, layers = CHAINS[name]
@@ -112,12 +116,23 @@ def test_an_ordinary_forward(name, tmp_path):
         (lambda m, x: m.a(x).t(), "transposed"),
         (lambda m, x: F.dropout(m.a(x)), "random even in eval mode"),
         (lambda m, x: m.a(x.to(torch.int32)), "floating-point"),
+        (lambda m, x: m.a(x.type("torch.LongTensor")), "floating-point"),
+        (lambda m, x: m.a(x) @ m.a(x).T, "only by a constant matrix"),
+        (lambda m, x: m.a(x + torch.tensor(x)), "Model"),
         (lambda m, x: (m.a(x), x), "returns a tuple"),
     ],
 )
 def test_anything_else_is_refused(forward, cause):
     with pytest.raises(InputError, match=rf"(?s){cause}.*sparseline\.torch\.accelerate"):
         Network.from_torch(Model(forward))
+
+
+@pytest.mark.parametrize("rank", [lambda x: x.dim(), lambda x: x.ndim, lambda x: len(x.shape)])
+def test_a_model_that_asks_for_the_rank_is_told_what_was_assumed(rank):
+    model, x = Model(lambda m, x: m.a(x.flatten(1) / 255 if rank(x) == 4 else x)), torch.randn(ROWS)
+    with pytest.warns(RuntimeWarning, match="two are assumed"):
+        network = Network.from_torch(model)
+    torch.testing.assert_close(network(x), model(x).detach())
 
 
 def test_hooks_count():
