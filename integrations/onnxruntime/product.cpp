@@ -104,6 +104,7 @@ class Matcher {
     read_scales(other_input(mul, result_));
     require(!has_bias || operands().scale.name.empty(), "its bias is scaled anew at each run");
     extend_to(mul);
+    take_quantizer();
   }
 
   /// The same in one node, as a model has it that ONNX Runtime has optimized and saved.
@@ -161,13 +162,30 @@ class Matcher {
     result_ = output_of(node);
   }
 
+  [[nodiscard]] bool is_ours_alone(Node source) const {
+    return is_free(source) && std::ranges::all_of(source.GetOutputs(), [&](Value value) {
+             const Node reader = only_reader_of(value);
+             return reader != nullptr &&
+                    std::ranges::count(product_.nodes, reader.GetId(), &Node::GetId) != 0;
+           });
+  }
+
   /// A node that others read too stays for them.
   void take_if_ours_alone(Node source) {
-    const Node reader = only_reader_of(output_of(source));
-    const bool ours = reader != nullptr && std::ranges::any_of(product_.nodes, [&](Node node) {
-                        return node.GetId() == reader.GetId();
-                      });
-    if (ours && is_free(source)) product_.nodes.push_back(source);
+    if (is_ours_alone(source)) product_.nodes.push_back(source);
+  }
+
+  /// Linear quantizes by the same rule as it lays the rows out, which saves a pass over them.
+  void take_quantizer() {
+    const Node source = producer_of(input_of(node_, 0));
+    if (operator_of(source) != "DynamicQuantizeLinear" || !is_ours_alone(source)) return;
+    const std::vector<Value> made = source.GetOutputs();
+    if (operands().scale.name != made[1].GetName() ||
+        operands().zero_point.name != made[2].GetName())
+      return;
+    product_.nodes.push_back(source);
+    read_input(input_of(source, 0));
+    operands().scale = operands().zero_point = {};
   }
 
   /// The node after the result, if it is free to be taken and has this operator.

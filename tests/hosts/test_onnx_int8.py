@@ -182,6 +182,12 @@ def test_zeros_are_counted_at_the_zero_point():
     agree(session, graph(body), x=X[0])
 
 
+def test_a_dynamic_quantizer_that_serves_one_product_goes_with_it(tmp_path):
+    source = graph("""q, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, z)
+        f = Cast<to=1>(p) both = Mul(s, steps) y = Mul(f, both)""")
+    assert operators_run(source, tmp_path, x=X[0]) == ["Sparseline"]
+
+
 @pytest.mark.parametrize(("scales", "products"), [("step", 2), ("steps", 0)])
 def test_two_products_whose_scales_onnx_runtime_has_merged(scales, products):
     source = graph(f"""q, s, z = DynamicQuantizeLinear(x)
