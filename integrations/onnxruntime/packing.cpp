@@ -20,6 +20,9 @@ constexpr std::int64_t kFewestWeights = 4096;
 
 constexpr std::int64_t kRowsOfAPrompt = 128;
 
+/// Over fp32, in ONNX Runtime. With AMX that is half of the gain which Linear expects of a library.
+constexpr double kMostGainOfInt8 = 6;
+
 /// Calls action(Bits{}) with the unsigned integer that is as large as an element.
 auto with_bits_of(DataType type, const auto& action) {
   if (type == kFloat) return action(std::uint32_t{});
@@ -98,8 +101,9 @@ Linear pack(const Weight& weight, std::span<const float> bias, const LinearOptio
 
 /// Over ONNX Runtime, which widens fp16 before it multiplies.
 double speedup_of(const Linear& layer, const Weight& weight, std::int64_t rows) {
-  return layer.expected_speedup(rows,
-                                weight.is_quantized() ? ElementType::int8 : ElementType::fp32);
+  const double over_fp32 = layer.expected_speedup(rows, ElementType::fp32);
+  if (!weight.is_quantized()) return over_fp32;
+  return std::max(layer.expected_speedup(rows, ElementType::int8), over_fp32 / kMostGainOfInt8);
 }
 
 Verdict weigh(const Product& product, const Settings& settings, std::int64_t rows) {
