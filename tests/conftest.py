@@ -74,6 +74,25 @@ def mpirun(sparseline, tmp_path):
 
 
 @pytest.fixture
+def crowded(sparseline, tmp_path):
+    """Runs a command with all its threads on one core, which another process wants too."""
+    if not Path("/proc/self/schedstat").exists():
+        pytest.skip("this kernel does not say how long a thread waits")
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+
+    def run(*arguments, threads=8):
+        arguments = [*map(str, arguments), f"--threads={threads}", "--json"]
+        command = [*pinned, sparseline.program, *arguments]
+        with subprocess.Popen([*pinned, "yes"], stdout=subprocess.DEVNULL) as rival:
+            try:
+                return json.loads(subprocess.check_output(command, cwd=tmp_path))
+            finally:
+                rival.kill()
+
+    return run
+
+
+@pytest.fixture
 def given(tmp_path):
     """Writes a file, byte for byte, and returns its name."""
 

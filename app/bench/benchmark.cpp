@@ -50,7 +50,10 @@ class Benchmark {
   void run(Json& report) {
     for (const Precision precision : settings_.precisions) run_sparseline(precision, report);
     report["live_row_layers"] = std::reduce(live_.begin(), live_.end());
-    report["ceiling"] = measure_ceiling();
+    const lab::CoreWatch cores;
+    Json& ceiling = report["ceiling"] = measure_ceiling();
+    if (ceiling.contains("seconds") && cores.lost_cores())
+      ceiling["doubt"] = name_of(lab::Doubt::busy);
     for (const Baseline& baseline : all_baselines()) {
       if (std::ranges::count(settings_.baselines, baseline.name) > 0) {
         report["engines"].push_back(run_baseline(baseline));

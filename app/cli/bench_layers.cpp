@@ -7,10 +7,13 @@
 #include "bench/layers/compact_contest.hpp"
 #include "bench/layers/contest.hpp"
 #include "bench/layers/typed.hpp"
+#include "cli/bench_summary.hpp"
 #include "cli/command.hpp"
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
+#include "core/warning.hpp"
+#include "lab/experiments/doubt.hpp"
 #include "output/image.hpp"
 #include "report/comparison.hpp"
 
@@ -33,7 +36,7 @@ struct LayerBenchOptions {
 };
 
 Json contest_report(const std::string& name, const SparseMatrix& weights, int rows,
-                    const std::vector<bench::Entrant>& entrants) {
+                    const std::vector<bench::Entrant>& entrants, bool lost_cores) {
   const auto cells = static_cast<double>(weights.rows() * weights.columns());
   Json report{{"layer", name},
               {"inputs", weights.rows()},
@@ -52,6 +55,8 @@ Json contest_report(const std::string& name, const SparseMatrix& weights, int ro
                                  {"seconds", entrant.timing.median},
                                  {"spread", entrant.timing.spread},
                                  {"right", entrant.right}});
+    if (const auto doubt = lab::judged(entrant.timing, lost_cores).doubt; doubt != lab::Doubt::none)
+      report["doubt"] = name_of(doubt);
     if (entrant.bytes) report["engines"].back()["bytes"] = *entrant.bytes;
     if (entrant.bandwidth_share)
       report["engines"].back()["bandwidth_share"] = *entrant.bandwidth_share;
@@ -95,7 +100,7 @@ void print_contest(const Json& report, int weight_bytes, bool with_header, bool 
   line(report["layer"].get<std::string>(),
        fmt::format("{:.0f}%", 100 * report["zeros"].get<double>()), report["rows"].get<int>(),
        times, ratio("speedup"), ratio("bf16_speedup"),
-       report["engines"][0]["way"].get<std::string>());
+       report["engines"][0]["way"].get<std::string>() + doubt_in(report));
   std::fflush(stdout);
 }
 
@@ -181,6 +186,7 @@ void run_layer_bench(const LayerBenchOptions& options) {
     const SparseMatrix weights = which.weights();
     const auto compact = rules ? bench::make_compact_contest(weights, *rules) : nullptr;
     for (const int rows : options.rows) {
+      const lab::CoreWatch cores;
       std::vector<bench::Entrant> entrants;
       if (compact) {
         entrants = compact->run(rows);
@@ -193,7 +199,8 @@ void run_layer_bench(const LayerBenchOptions& options) {
         document["device"] = contest.device_name();
       }
       right = right && std::ranges::all_of(entrants, &bench::Entrant::right);
-      document["cases"].push_back(contest_report(which.name, weights, rows, entrants));
+      document["cases"].push_back(
+          contest_report(which.name, weights, rows, entrants, cores.lost_cores()));
       if (options.json) continue;
       print_contest(document["cases"].back(), size_of(type), document["cases"].size() == 1,
                     std::ranges::any_of(entrants, &bench::Entrant::bf16));
@@ -201,6 +208,7 @@ void run_layer_bench(const LayerBenchOptions& options) {
   }
   document.update(summary_of(document["cases"]));
   options.json ? print_json(document) : print_layer_summary(document);
+  for (const std::string& note : report::doubts_in(document)) warn(note);
   if (chart) {
     chart->write(as_image(report::draw_comparison(document), format));
     chart->commit();

@@ -20,7 +20,6 @@ void print_engine(const Json& engine, double first_seconds) {
   std::string check = engine["check"];
   if (engine.contains("way")) check += ", by " + engine["way"].get<std::string>();
   if (engine.value("tuned", false)) check += ", tuned";
-  if (engine.contains("doubt")) check += " (" + engine["doubt"].get<std::string>() + ")";
   const double seconds = engine["seconds"]["inference"];
   fmt::print(kEngineLine, name, with_unit(seconds, "s"),
              fmt::format("{:.1f}%", 100 * engine["spread"].get<double>()),
@@ -29,7 +28,7 @@ void print_engine(const Json& engine, double first_seconds) {
              optional(engine, "seconds_per_live_edge"),
              optional(engine, "tail_seconds_per_live_edge"), optional(engine["seconds"], "plan"),
              optional(engine["seconds"], "upload"), engine["categories"].get<std::int64_t>(),
-             check);
+             check + doubt_in(engine));
 }
 
 void print_ceiling(const Json& ceiling, double first_seconds) {
@@ -38,14 +37,19 @@ void print_ceiling(const Json& ceiling, double first_seconds) {
     return;
   }
   const double seconds = ceiling["seconds"];
-  fmt::print("  {:<26}{:>9}{:>17.2f}  from {}\n", ceiling["name"].get<std::string>(),
+  fmt::print("  {:<26}{:>9}{:>17.2f}  from {}{}\n", ceiling["name"].get<std::string>(),
              with_unit(seconds, "s"), seconds / first_seconds,
              ceiling.contains("copy_bytes_per_second")
                  ? with_unit(ceiling["copy_bytes_per_second"], "B/s")
-                 : with_unit(ceiling["sgemm_flops_per_second"], "FLOP/s"));
+                 : with_unit(ceiling["sgemm_flops_per_second"], "FLOP/s"),
+             doubt_in(ceiling));
 }
 
 }  // namespace
+
+std::string doubt_in(const Json& object) {
+  return object.contains("doubt") ? " (" + object["doubt"].get<std::string>() + ")" : "";
+}
 
 void print_case(const Json& report) {
   const std::string inputs = report["inputs"];

@@ -4,6 +4,7 @@
 #include "cli/workload.hpp"
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
+#include "core/warning.hpp"
 #include "io/fields.hpp"
 #include "output/sheet.hpp"
 #include "tune/tuner.hpp"
@@ -61,6 +62,7 @@ void print_outcome(const tune::Outcome& outcome, bool json) {
                 {"in_use", outcome.in_use},
                 {"verdict", outcome.verdict},
                 {"cache", outcome.file}};
+    if (outcome.doubt != lab::Doubt::none) report["doubt"] = name_of(outcome.doubt);
     report["groups"] = as_rows(groups);
     print_json(report);
     return;
@@ -69,7 +71,8 @@ void print_outcome(const tune::Outcome& outcome, bool json) {
   print_field("untuned", with_unit(outcome.untuned_seconds, "s"));
   print_field("tuned", with_unit(outcome.tuned_seconds, "s"));
   print_field("verdict", outcome.verdict);
-  if (all_left > 0) print_field("", "the time ran out; run it again to go on");
+  if (all_left > 0 && outcome.doubt == lab::Doubt::none)
+    print_field("", "the time ran out; run it again to go on");
   print_field("cache", outcome.file.string());
   fmt::print("\n{}", as_table(groups));
 }
@@ -104,6 +107,7 @@ void run_tune(const TuneOptions& options) {
     });
   }();
   print_outcome(outcome, options.json);
+  if (outcome.doubt != lab::Doubt::none) warn("the times are " + warning_of(outcome.doubt));
 }
 
 }  // namespace

@@ -3,16 +3,35 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "lab/experiments/doubt.hpp"
 #include "output/bars.hpp"
 #include "output/layout.hpp"
+#include "output/remarks.hpp"
 
 namespace sparseline::report {
+namespace {
+
+std::string layer_and_rows(const nlohmann::ordered_json& one) {
+  return fmt::format("{} with {} row{}", one.value("layer", ""), one["rows"].dump(),
+                     one["rows"] == 1 ? "" : "s");
+}
+
+}  // namespace
+
+std::vector<std::string> doubts_in(const nlohmann::ordered_json& document) {
+  Remarks doubts;
+  for (const auto& one : document["cases"]) {
+    if (one.contains("doubt"))
+      doubts.add(layer_and_rows(one), warning_of(lab::doubt_named(one.value("doubt", ""))));
+  }
+  return doubts.notes();
+}
 
 Drawing draw_comparison(const nlohmann::ordered_json& document) {
   std::vector<Drawing> drawings;
   for (const auto& one : document["cases"]) {
-    Bars bars{fmt::format("{}, {} row{}, {}", one.value("layer", ""), one["rows"].dump(),
-                          one["rows"] == 1 ? "" : "s", document.value("device", ""))};
+    Bars bars{layer_and_rows(one) + ", " + document.value("device", "")};
+    if (one.contains("doubt")) bars.title += " (" + one.value("doubt", "") + ")";
     for (const auto& engine : one["engines"]) {
       const std::string name = engine["name"];
       if (engine.contains("skipped")) {
@@ -29,6 +48,7 @@ Drawing draw_comparison(const nlohmann::ordered_json& document) {
     }
     drawings.push_back(draw(bars));
   }
+  drawings.push_back(caption_of(doubts_in(document), Bars{}.width));
   return tiled(drawings, 1);
 }
 

@@ -13,6 +13,9 @@ namespace {
 /// The cost models are never this wrong.
 constexpr double kHopeless = 3;
 
+/// A search ends once other work has spoiled so many trials in a row.
+constexpr int kMostSpoiled = 5;
+
 class Tuner {
  public:
   Tuner(const Network& network, const SparseMatrix& input, const EngineOptions& options,
@@ -43,12 +46,15 @@ class Tuner {
     const auto part = shortened();
     const Course& course = part ? *part : whole_;
     std::optional<Contender> holder;
-    for (std::size_t trials = 0; Progression* const search = next_search(); ++trials) {
-      if (!settings_.exhaustive && trials > 0 && watch_.seconds() + reserved_ > settings_.seconds)
+    for (bool has_tried = false; Progression* const search = next_search();) {
+      if (!settings_.exhaustive && has_tried && watch_.seconds() + reserved_ > settings_.seconds)
         break;
       if (!holder) holder.emplace(course, choices()).wait_for_rivals();
       const std::string candidate = *next_candidate(*search);
       const auto duelled = challenge(course, *search, candidate, *holder);
+      if (spoiled_ == kMostSpoiled) break;
+      if (spoiled_ > 0) continue;
+      has_tried = true;
       save();
       if (duelled && logged_holder_.insert(search).second) {
         report({*search, duelled->holder_settings, duelled->holder_seconds, share_done()});
@@ -66,21 +72,29 @@ class Tuner {
                     0,
                     false,
                     "the cost model's plan is as fast as any that was tried"};
-    if (std::ranges::all_of(searches_,
-                            [](const Progression& one) { return one.trials.best.empty(); })) {
-      outcome.untuned_seconds = outcome.tuned_seconds = untuned_.seconds({.most_seconds = 0.1});
-    } else {
-      Contender tuned(whole_, choices());
-      const Duel result = duel(tuned, untuned_, options_.device, true);
-      outcome.untuned_seconds = result.holder_seconds;
-      outcome.tuned_seconds = result.challenger_seconds;
-      const Result answer = tuned.answer();
-      const bool right = tuned.is_right(answer) && answer.categories == categories_;
-      outcome.in_use = result.won && right;
+    const bool has_winners = !std::ranges::all_of(
+        searches_, [](const Progression& one) { return one.trials.best.empty(); });
+    std::optional<Contender> tuned;
+    if (has_winners) tuned.emplace(whole_, choices());
+    const lab::CoreWatch cores;
+    const double alone = tuned ? 0 : untuned_.seconds({.most_seconds = 0.1});
+    const Duel result =
+        tuned ? duel(*tuned, untuned_, options_.device, true) : Duel{alone, alone, false};
+    outcome.untuned_seconds = result.holder_seconds;
+    outcome.tuned_seconds = result.challenger_seconds;
+    if (spoiled_ == kMostSpoiled || cores.lost_cores()) {
+      outcome.doubt = lab::Doubt::busy;
+      outcome.verdict = "the plan in use stays: stop other work or use fewer threads, and go on";
+    } else if (tuned) {
+      const Result answer = tuned->answer();
+      const bool right = tuned->is_right(answer) && answer.categories == categories_;
+      in_use_ = result.won && right ? settings_by_layer() : std::vector<std::string>();
       outcome.verdict =
           right ? verdict_of(result) : "the cost model's plan stays: the winners change the answer";
+    } else {
+      in_use_.emplace();
     }
-    in_use_ = outcome.in_use ? settings_by_layer() : std::vector<std::string>();
+    outcome.in_use = in_use_ && !in_use_->empty();
     save();
     return outcome;
   }
@@ -135,15 +149,23 @@ class Tuner {
     return next;
   }
 
+  /// A trial that other work spoils leaves its candidate untried.
   std::optional<Challenge> challenge(const Course& course, Progression& search,
                                      const std::string& candidate, Contender& holder) {
     const std::string held = std::exchange(search.trials.best, candidate);
     const Choices tried = choices();
     search.trials.best = held;
     search.trials.tried[candidate] = 0;
+    const int spoiled_before = std::exchange(spoiled_, 0);
     try {
       Contender challenger(course, tried);
+      const lab::CoreWatch cores;
       const Duel result = duel(challenger, holder, options_.device, settings_.exhaustive);
+      if (cores.lost_cores()) {
+        spoiled_ = spoiled_before + 1;
+        search.trials.tried.erase(candidate);
+        return std::nullopt;
+      }
       if (result.won && !challenger.is_right(challenger.answer())) {
         warn(fmt::format("{} does not match the reference, and is left out", candidate));
         return std::nullopt;
@@ -208,6 +230,7 @@ class Tuner {
   TuningFile file_;
   std::vector<std::int64_t> categories_;
   double reserved_ = 0;
+  int spoiled_ = 0;  ///< Trials in a row.
   std::vector<Progression> searches_;
   std::set<const Progression*> logged_holder_;
   std::optional<std::vector<std::string>> in_use_;

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "chain/tuning.hpp"
+#include "lab/experiments/doubt.hpp"
 #include "tune/contender.hpp"
 #include "tune/groups.hpp"
 
@@ -38,6 +39,7 @@ struct Outcome {
   double tuned_seconds;
   bool in_use;
   std::string verdict;
+  lab::Doubt doubt = lab::Doubt::none;  ///< With one, the plan in use is as it was.
 };
 
 /// In words that agree with the two times, where the tuned plan has challenged the untuned one.

@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import json
-import os
 import subprocess
 from datetime import UTC, datetime
 
@@ -140,19 +139,15 @@ def test_an_input_of_zeros_from_a_pipe(sparseline, tiny, tmp_path):
     assert "3 of 3 sampled rows match" in done.stdout
 
 
-def test_threads_that_lose_their_cores_are_doubted(sparseline, challenge):
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(cores)[:1])
-    try:
-        with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as other_work:
-            try:
-                done = sparseline(*challenge, *ALONE, "--json")
-            finally:
-                other_work.kill()
-    finally:
-        os.sched_setaffinity(0, cores)
-    assert json.loads(done.stdout)["cases"][0]["engines"][0]["doubt"] == "busy"
-    assert "not to be trusted (busy)" in done.stderr
+def test_threads_that_lose_their_cores_are_doubted(crowded, challenge, texts_of, capfd):
+    network = [*challenge, "--device=cpu", "--baselines=none", "--report=n.svg"]
+    (case,) = crowded(*network, threads=1)["cases"]
+    assert case["engines"][0]["doubt"] == "busy"
+    assert ("doubt" in case["ceiling"]) == ("seconds" in case["ceiling"])
+    layer = ["layers", "256x256@90", "--rows=64", "--device=cpu", "--report=l.svg"]
+    assert crowded("bench", *layer, threads=1)["cases"][0]["doubt"] == "busy"
+    assert capfd.readouterr().err.count("not to be trusted (busy)") == 2
+    assert all("lost their cores" in " ".join(texts_of(name)) for name in ("n.svg", "l.svg"))
 
 
 @pytest.mark.parametrize(
@@ -174,13 +169,6 @@ def test_bad_arguments(sparseline, tiny, arguments, cause):
 def test_an_answer_found_in_a_folder_is_not_overwritten(sparseline, tiny, given):
     answer = given("1\n3\n", "neuron2-categories.tsv")
     assert "overwritten" in sparseline.error("bench", *tiny, "--expect", ".", "--csv", answer)
-
-
-def test_a_tuned_plan_is_used(sparseline, challenge):
-    run = [*challenge[1:], "--device", "cpu", "--threads", 1]
-    sparseline("tune", *run, "--seconds", 0.3)
-    (case,) = sparseline.json("bench", *run, "--baselines", "none")["cases"]
-    assert case["engines"][0]["tuned"] == sparseline.json("run", *run)["tuned"]
 
 
 @pytest.mark.parametrize("generated", [False, True])

@@ -1,30 +1,9 @@
 """A whole default roofline, and the machine profile that it leaves."""
 
 import json
-import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
-
-
-@pytest.fixture
-def crowded(sparseline, tmp_path):
-    """Runs a command with eight threads on one core, which another process wants too."""
-    if not Path("/proc/self/schedstat").exists():
-        pytest.skip("this kernel does not say how long a thread waits")
-    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-
-    def run(*arguments):
-        command = [*pinned, sparseline.program, *map(str, arguments), "--threads", "8", "--json"]
-        with subprocess.Popen([*pinned, "yes"], stdout=subprocess.DEVNULL) as rival:
-            try:
-                return json.loads(subprocess.check_output(command, cwd=tmp_path))
-            finally:
-                rival.kill()
-
-    return run
 
 
 @pytest.fixture
