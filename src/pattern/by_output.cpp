@@ -1,7 +1,9 @@
 #include "pattern/by_output.hpp"
 
+#include <limits>
 #include <numeric>
 
+#include "core/limits.hpp"
 #include "core/matrix_tools.hpp"
 
 namespace sparseline {
@@ -10,9 +12,27 @@ ByOutput::ByOutput(SparseMatrix weights) : row_of_(weights.rows()), stored_(std:
   std::iota(row_of_.begin(), row_of_.end(), 0);
 }
 
+ByOutput ByOutput::of_transpose(const SparseMatrix& weights) {
+  static_assert(kMaxWidth <= 1 << std::numeric_limits<float>::digits);
+  constexpr std::int64_t kLeastSaving = 4;
+  std::vector<Neurons> groups = alike_rows(weights);
+  std::int64_t edges = 0;
+  for (const Neurons& group : groups) edges += std::ssize(weights.indices(group.front()));
+  if (kLeastSaving * edges > weights.nonzeros()) return by_transposing(weights);
+  ByOutput view = by_transposing(
+      build_rows(std::ssize(groups), weights.columns(), [&](std::int64_t group, RowBuilder& row) {
+        int place = 0;
+        for (const std::int32_t output : weights.indices(groups[group].front()))
+          row.add(output, static_cast<float>(++place));
+      }));
+  view.alike_inputs_ = std::move(groups);
+  view.by_input_ = weights;
+  return view;
+}
+
 // The rows are stored in the order in which the inputs first reach them. Outputs with the same
 // inputs then lie together, where a plain transpose would scatter them over the same cache sets.
-ByOutput ByOutput::of_transpose(const SparseMatrix& weights) {
+ByOutput ByOutput::by_transposing(const SparseMatrix& weights) {
   std::vector<std::int32_t> row_of(weights.columns(), -1);
   std::int32_t rows = 0;
   for (const std::int32_t output : weights.indices()) {
@@ -27,9 +47,10 @@ ByOutput ByOutput::of_transpose(const SparseMatrix& weights) {
 }
 
 SparseMatrix ByOutput::select(std::span<const std::int32_t> outputs) const {
-  std::vector<std::int64_t> rows;
-  for (const std::int32_t output : outputs) rows.push_back(row_of_[output]);
-  return select_rows(stored_, rows);
+  return build_rows(std::ssize(outputs), columns(), [&](std::int64_t i, RowBuilder& row) {
+    for_each_input(outputs.subspan(i, 1),
+                   [&](std::int32_t input, const auto& weight) { row.add(input, weight(0)); });
+  });
 }
 
 }  // namespace sparseline

@@ -4,7 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "sparseline/matrix.hpp"
+#include "pattern/alike_rows.hpp"
+#include "pattern/layer_plan.hpp"
 
 namespace sparseline {
 
@@ -18,20 +19,56 @@ class ByOutput {
   static ByOutput of_transpose(const SparseMatrix& weights);
 
   [[nodiscard]] std::int64_t rows() const { return stored_.rows(); }
-  [[nodiscard]] std::int64_t columns() const { return stored_.columns(); }
-  [[nodiscard]] std::int64_t nonzeros() const { return stored_.nonzeros(); }
-  [[nodiscard]] std::span<const std::int32_t> indices(std::int64_t output) const {
-    return stored_.indices(row_of_[output]);
+  [[nodiscard]] std::int64_t columns() const {
+    return is_view() ? by_input_.rows() : stored_.columns();
   }
-  [[nodiscard]] std::span<const float> values(std::int64_t output) const {
-    return stored_.values(row_of_[output]);
+  [[nodiscard]] std::int64_t nonzeros() const {
+    return (is_view() ? by_input_ : stored_).nonzeros();
   }
+
+  /// For up to kTile outputs that have the same inputs, calls visit(input, weight) for each of
+  /// those, in no particular order. weight(i) is that of `outputs[i]`.
+  void for_each_input(std::span<const std::int32_t> outputs, const auto& visit) const {
+    std::array<const float*, kTile> values{};
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      values[i] = stored_.values(row_of_[outputs[i]]).data();
+    const auto columns = stored_.indices(row_of_[outputs.front()]);
+    for (std::size_t k = 0; k < columns.size(); ++k) {
+      if (!is_view()) {
+        visit(columns[k], [&](std::size_t i) { return values[i][k]; });
+        continue;
+      }
+      const Neurons& inputs = alike_inputs_[columns[k]];
+      if (outputs.size() > 1) {
+        for (const std::int32_t input : inputs) __builtin_prefetch(by_input_.values(input).data());
+      }
+      std::array<std::int32_t, kTile> places{};
+      for (std::size_t i = 0; i < outputs.size(); ++i)
+        places[i] = static_cast<std::int32_t>(values[i][k]) - 1;
+      for (const std::int32_t input : inputs) {
+        const auto row = by_input_.values(input);
+        visit(input, [&](std::size_t i) { return row[places[i]]; });
+      }
+    }
+  }
+
+  /// Groups the outputs that have the same inputs.
+  [[nodiscard]] std::vector<Neurons> alike_outputs() const { return alike_rows(stored_, row_of_); }
 
   [[nodiscard]] SparseMatrix select(std::span<const std::int32_t> outputs) const;
 
  private:
+  static ByOutput by_transposing(const SparseMatrix& weights);
+
+  [[nodiscard]] bool is_view() const { return !alike_inputs_.empty(); }
+
   std::vector<std::int32_t> row_of_;
   SparseMatrix stored_;
+
+  // Where many inputs feed the same outputs, the weights stay as they lie. `stored_` then has a
+  // column for each group of such inputs, and holds the output's place in their rows, from 1.
+  std::vector<Neurons> alike_inputs_;
+  SparseMatrix by_input_;
 };
 
 }  // namespace sparseline

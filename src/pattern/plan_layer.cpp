@@ -23,14 +23,11 @@ void fill_blocks(const ByOutput& by_output, const Tiling& tiling, LayerPlan& pla
       plan.panels.push_back(panel);
       plan.blocks.emplace_back();
     }
-    for (std::size_t column = 0; column < tile.outputs.size(); ++column) {
-      const auto inputs = by_output.indices(tile.outputs[column]);
-      const auto weights = by_output.values(tile.outputs[column]);
-      for (std::size_t i = 0; i < inputs.size(); ++i) {
-        const std::int32_t at = place[inputs[i]];
-        plan.blocks[first + at / kTile][at % kTile][column] = weights[i];
-      }
-    }
+    by_output.for_each_input(tile.outputs, [&](std::int32_t input, const auto& weight) {
+      auto& row = plan.blocks[first + place[input] / kTile][place[input] % kTile];
+      for (std::size_t column = 0; column < tile.outputs.size(); ++column)
+        row[column] = weight(column);
+    });
     plan.tile_start.push_back(static_cast<std::int32_t>(plan.blocks.size()));
   }
 }

@@ -9,27 +9,17 @@
 namespace sparseline {
 namespace {
 
-using Neurons = std::vector<std::int32_t>;
-
-/// Lets a list of neurons be the key of a hash map.
-std::string_view as_key(std::span<const std::int32_t> neurons) {
-  return {reinterpret_cast<const char*>(neurons.data()), neurons.size_bytes()};
-}
-
-std::vector<Neurons> group_by_inputs(const ByOutput& by_output) {
-  std::unordered_map<std::string_view, std::size_t> group_of;
-  std::vector<Neurons> groups;
-  for (std::int32_t output = 0; output < by_output.rows(); ++output) {
-    const auto [at, fresh] = group_of.try_emplace(as_key(by_output.indices(output)), groups.size());
-    if (fresh) groups.emplace_back();
-    groups[at->second].push_back(output);
-  }
-  return groups;
+void list_inputs(const ByOutput& by_output, std::int32_t output, Neurons& inputs) {
+  inputs.clear();
+  by_output.for_each_input(
+      {&output, 1}, [&](std::int32_t input, const auto& /*weight*/) { inputs.push_back(input); });
 }
 
 void cut_groups_into_tiles(const ByOutput& by_output, const TilingRules& rules, Tiling& tiling) {
-  for (const Neurons& group : group_by_inputs(by_output)) {
-    const std::int64_t fan_in = std::ssize(by_output.indices(group.front()));
+  Neurons inputs;
+  for (const Neurons& group : by_output.alike_outputs()) {
+    list_inputs(by_output, group.front(), inputs);
+    const std::int64_t fan_in = std::ssize(inputs);
     for (std::span rest(group); !rest.empty();) {
       const auto outputs = rest.first(std::min<std::size_t>(kTile, rest.size()));
       rest = rest.subspan(outputs.size());
@@ -49,8 +39,9 @@ void cut_groups_into_tiles(const ByOutput& by_output, const TilingRules& rules, 
 void cut_inputs_into_panels(const ByOutput& by_output, Tiling& tiling) {
   std::vector<std::uint64_t> tiles_fed(by_output.columns());
   std::size_t most_panels = 0;
+  Neurons inputs;
   for (const Tile& tile : tiling.tiles) {
-    const auto inputs = by_output.indices(tile.outputs.front());
+    list_inputs(by_output, tile.outputs.front(), inputs);
     const std::uint64_t mark = splitmix64(tile.outputs.front());
     for (const std::int32_t input : inputs) tiles_fed[input] += mark;
     most_panels += ceil_div(inputs.size(), kTile);
@@ -62,10 +53,8 @@ void cut_inputs_into_panels(const ByOutput& by_output, Tiling& tiling) {
   for (std::int32_t input = 0; input < by_output.columns(); ++input) {
     kin[input] = first_alike.try_emplace(tiles_fed[input], input).first->second;
   }
-  Neurons inputs;
   for (Tile& tile : tiling.tiles) {
-    const auto listed = by_output.indices(tile.outputs.front());
-    inputs.assign(listed.begin(), listed.end());
+    list_inputs(by_output, tile.outputs.front(), inputs);
     std::ranges::sort(inputs, {}, [&](std::int32_t input) { return std::pair(kin[input], input); });
     inputs.resize(round_up(inputs.size(), kTile), inputs.back());
     for (std::size_t first = 0; first < inputs.size(); first += kTile) {
