@@ -16,7 +16,7 @@ constexpr int kDeepestCone = 6;
 /// A way to run the next few layers: one by a family, or several on chip in blocks or in cones.
 struct Option {
   std::span<const LayerPlan> layers;
-  double seconds_per_layer;
+  double seconds_per_layer = 0;
   int blocks = 0;
   std::vector<Cone> cones{};
   const Family* family = nullptr;
@@ -76,7 +76,7 @@ std::optional<Option> cones_within(double seconds, std::span<const LayerPlan> la
     return true;
   };
   if (!try_depth(0)) return std::nullopt;
-  parallel_for(std::ssize(options) - 1, [&](std::int64_t i) { try_depth(i + 1); });
+  for (std::int64_t i = 1; i < std::ssize(options) && try_depth(i);) ++i;
   // The model does not see the compaction and the gaps between two steps, so near ties go deeper.
   constexpr double kNearTie = 1.1;
   const double least =
@@ -163,6 +163,28 @@ void add_in_pieces(Option option, double step_bytes, std::vector<Option>& option
   options.push_back(std::move(option));
 }
 
+/// Where a step starts depends on the one before. So the threads try each of the next layers as a
+/// start, and what is passed over is dropped.
+std::vector<Option> choose_options(std::span<const LayerPlan> layers, int first_layer,
+                                   const Request& request) {
+  std::vector<Option> options;
+  for (std::size_t next = 0; next < layers.size();) {
+    const std::size_t first = next;
+    std::vector<Option> tried(std::min<std::size_t>(thread_count(), layers.size() - first));
+    parallel_for(std::ssize(tried), [&](std::int64_t i) {
+      const std::size_t layer = first_layer + first + i;
+      tried[i] = best_option(of_one_kind(layers.subspan(first + i), layer, request.choices),
+                             request, request.choices.at(layer));
+    });
+    while (next < first + tried.size()) {
+      Option& option = tried[next - first];
+      next += option.layers.size();
+      add_in_pieces(std::move(option), request.step_bytes, options);
+    }
+  }
+  return options;
+}
+
 Step pack_step(const Option& option, int first_layer, const Request& request) {
   const Settings& settings = request.choices.at(first_layer);
   const LayerPlan& first = option.layers.front();
@@ -229,14 +251,7 @@ Request Request::of(const Limits& limits, const EngineOptions& options, const Ch
 
 std::vector<Step> schedule(std::span<const LayerPlan> layers, int first_layer,
                            const Request& request) {
-  std::vector<Option> options;
-  for (auto rest = layers; !rest.empty();) {
-    const auto layer = first_layer + (rest.data() - layers.data());
-    Option option =
-        best_option(of_one_kind(rest, layer, request.choices), request, request.choices.at(layer));
-    rest = rest.subspan(option.layers.size());
-    add_in_pieces(std::move(option), request.step_bytes, options);
-  }
+  const std::vector<Option> options = choose_options(layers, first_layer, request);
   // A step of many layers is packed by all threads, and single layers side by side.
   std::vector<Step> steps(options.size());
   const auto pack_if = [&](std::int64_t i, bool single) {
