@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <future>
 #include <numeric>
 
 #include "bench/verify.hpp"
@@ -163,6 +164,15 @@ Team team_of(const RunOptions& options, Device device, cluster::Crew& crew) {
   return {{}, &crew};
 }
 
+/// CUDA takes about as long to start as a network does to load. A failure comes again when the GPU
+/// is used.
+std::future<void> start_gpu_early(const RunOptions& options) {
+  if (options.engine.device != Device::cuda) return {};
+  const int rank = cluster::world().local_rank();
+  return std::async(std::launch::async, use_nth_gpu,
+                    options.gpus.empty() ? rank : options.gpus[rank % options.gpus.size()]);
+}
+
 void run(const RunOptions& options) {
   cluster::Ranks& ranks = cluster::world();
   cluster::warn_of_lone_tasks();
@@ -177,6 +187,7 @@ void run(const RunOptions& options) {
   engine.threads = ranks.threads(engine.threads);
   const ThreadLimit limit(engine.threads);
   RunFiles files(ranks.leads() ? options : RunOptions{});
+  const auto starting = start_gpu_early(options);
   const measure::Stopwatch loading;
   const Network network = read_network(options.network, options.read);
   Questions questions = ranks.leads() ? read_questions(options, network) : Questions{};

@@ -1,12 +1,16 @@
 #include <fmt/format.h>
 
+#include <cstring>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "chain/cuda/run/batch.hpp"
 #include "chain/cuda/schedule.hpp"
 #include "chain/planner.hpp"
 #include "core/fail.hpp"
+#include "core/parallel.hpp"
+#include "device/cuda_staging.hpp"
 
 namespace sparseline {
 namespace {
@@ -58,14 +62,16 @@ void add_steps(std::span<const Step> steps, const std::byte* images, cuda::Model
   }
 }
 
-/// Calls copy(to, from, bytes) to put the steps' images one after another.
-void lay_out(std::span<const Step> steps, std::byte* images, const auto& copy) {
+/// The copies that put the steps' images one after another.
+std::vector<device::Staging::Copy> lay_out(std::span<const Step> steps, std::byte* images) {
+  std::vector<device::Staging::Copy> copies;
   for (const Step& step : steps) {
     for (const auto& piece : step.image.pieces()) {
-      copy(images + piece.offset, piece.bytes.data(), piece.bytes.size());
+      copies.push_back({images + piece.offset, piece.bytes.data(), piece.bytes.size()});
     }
     images += step.image.size();
   }
+  return copies;
 }
 
 class CudaBackend final : public Backend {
@@ -112,15 +118,16 @@ class CudaBackend final : public Backend {
     if (!passing.empty()) {
       on_host = static_cast<std::byte*>(
           host_images_.emplace_back(device::allocate_pinned(image_bytes(passing))).get());
-      lay_out(passing, on_host, [](std::byte* to, const std::byte* from, std::size_t bytes) {
-        std::copy_n(from, bytes, to);
+      const auto copies = lay_out(passing, on_host);
+      parallel_for(std::ssize(copies), [&](std::int64_t i) {
+        std::memcpy(copies[i].to, copies[i].from, copies[i].bytes);
       });
     }
     for (cuda::Model& model : models_) {
       const device::OnGpu there(model.gpu);
       const device::Stream stream;
       std::byte* const images = model.images.emplace_back(image_bytes(staying)).get();
-      lay_out(staying, images, std::bind_front(&device::Stream::copy, &stream));
+      stagings_[model.gpu].upload(stream, lay_out(staying, images));
       add_steps(staying, images, model);
       add_shards(passing, on_host, model);
       upload_boundaries(model, stream);
@@ -204,7 +211,8 @@ class CudaBackend final : public Backend {
   double preloaded_bytes_ = 0;
   std::int32_t widest_ = 0;
   std::vector<device::Memory> host_images_;
-  std::vector<cuda::Model> models_;  ///< One for each worker, with the same plan.
+  std::map<int, device::Staging> stagings_;  ///< By GPU.
+  std::vector<cuda::Model> models_;          ///< One for each worker, with the same plan.
   cuda::Model& model_ = models_.front();
 };
 

@@ -9,6 +9,7 @@
 #include "chain/cuda/run/live_rows.hpp"
 #include "chain/cuda/run/weight_feed.hpp"
 #include "core/numbers.hpp"
+#include "core/parallel.hpp"
 #include "kernels/cuda/copy.hpp"
 #include "measure/gpu_timer.hpp"
 
@@ -47,10 +48,8 @@ class CudaBatch final : public Batch {
   void finish() override {
     const DenseCall& call = caller_.call();
     const Activations& output = caller_.output();
-    // With no row left, the host writes its own zeros and saves a trip.
-    if (live_.bound() == 0 && !call.stream && call.ending == Ending::none) {
-      std::fill_n(call.output, call.rows * output.width, 0.0F);
-      return;
+    if (!call.stream && call.ending == Ending::none && live_.bound() <= input_rows_ / 4) {
+      return fetch_live_rows(call.output, output.width);
     }
     if (current_.data != output.data) {
       const bool dropped = live_.bound() < input_rows_;
@@ -165,6 +164,23 @@ class CudaBatch final : public Batch {
     export_rows(queue_, {current_, row_major, live_.view()}, slot_of);
     stream_.copy(values.data(), row_major.data, values.size_bytes());
     stream_.wait();
+  }
+
+  /// The host writes the zeros of the dead rows itself.
+  void fetch_live_rows(float* output, std::int64_t width) {
+    std::vector<const float*> sources(input_rows_);
+    if (live_.bound() > 0) {
+      survivors_.resize(live_.bound() * width);
+      download(survivors_);
+      for (std::int64_t i = 0; const std::int32_t row : rows())
+        sources[row] = &survivors_[width * i++];
+    }
+    parallel_ranges(input_rows_, 1 + (1 << 18) / width, [&](std::int64_t begin, std::int64_t end) {
+      std::fill(output + begin * width, output + end * width, 0.0F);
+      for (std::int64_t row = begin; row < end; ++row) {
+        if (sources[row] != nullptr) std::copy_n(sources[row], width, output + row * width);
+      }
+    });
   }
 
   device::Buffer<std::byte>& spare() { return buffers_[1 - holder_]; }
@@ -365,6 +381,7 @@ class CudaBatch final : public Batch {
   int done_ = 0;
   bool dying_ = true;  ///< Whether compacting after every step is likely to pay.
 
+  std::vector<float> survivors_;
   device::Buffer<std::uint64_t> hashes_;
   device::Buffer<RowPair> pairs_;
   device::Buffer<std::uint8_t> differs_;

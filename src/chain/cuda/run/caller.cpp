@@ -41,14 +41,15 @@ void Caller::begin(const DenseCall& call) {
     return;
   }
   use_stream(std::nullopt);
-  stream_.upload(input_copy_, std::span(call.input, call.rows * input_.width));
-  input_.data = input_copy_.get();
+  input_.data = input_copy_.reserve(call.rows * input_.width);
+  staging_.upload(stream_, {input_.data, call.input, call.rows * input_.width * sizeof(float)});
   output_.data = output_copy_.reserve(call.rows * output_.width);
 }
 
 void Caller::end() {
   if (!call_.stream) {
-    stream_.copy(call_.output, output_.data, call_.rows * output_.width * sizeof(float));
+    staging_.download(stream_,
+                      {call_.output, output_.data, call_.rows * output_.width * sizeof(float)});
     stream_.wait();
     return;
   }

@@ -2,6 +2,7 @@
 
 #include "chain/backend.hpp"
 #include "chain/cuda/run/model.hpp"
+#include "device/cuda_staging.hpp"
 
 namespace sparseline::cuda {
 
@@ -37,6 +38,7 @@ class Caller {
   DenseCall call_{};
   Activations input_;
   Activations output_;
+  device::Staging staging_;
   device::Buffer<float> input_copy_;
   device::Buffer<float> output_copy_;
 };

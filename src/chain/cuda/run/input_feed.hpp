@@ -1,9 +1,10 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "chain/cuda/passes/passes.hpp"
-#include "device/cuda.hpp"
+#include "device/cuda_staging.hpp"
 
 namespace sparseline::cuda {
 
@@ -16,14 +17,14 @@ class InputFeed {
     if (sent) {
       std::swap(current_, next_);
     } else {
-      send(input, current_);
+      staging_.upload(copies_, copies_of(input, current_));
     }
     copies_.wait();
     ahead_.reset();
   }
 
   void send_ahead(const SparseMatrix& input) {
-    send(input, next_);
+    for (const auto& [to, from, bytes] : copies_of(input, next_)) copies_.copy(to, from, bytes);
     ahead_ = input;
   }
 
@@ -38,13 +39,16 @@ class InputFeed {
     device::Buffer<float> values;
   };
 
-  void send(const SparseMatrix& input, Arrays& to) const {
-    copies_.upload(to.offsets, input.offsets());
-    copies_.upload(to.indices, input.indices());
-    copies_.upload(to.values, input.values());
+  static std::array<device::Staging::Copy, 3> copies_of(const SparseMatrix& input, Arrays& arrays) {
+    const auto copy = [](auto& to, auto from) {
+      return device::Staging::Copy{to.reserve(from.size()), from.data(), from.size_bytes()};
+    };
+    return {copy(arrays.offsets, input.offsets()), copy(arrays.indices, input.indices()),
+            copy(arrays.values, input.values())};
   }
 
   device::Stream copies_;
+  device::Staging staging_;
   Arrays current_;
   Arrays next_;
   std::optional<SparseMatrix> ahead_;

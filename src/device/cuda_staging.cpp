@@ -1,0 +1,67 @@
+#include "device/cuda_staging.hpp"
+
+#include <atomic>
+#include <cstring>
+
+#include "core/parallel.hpp"
+
+namespace sparseline::device {
+namespace {
+
+constexpr std::size_t kPieceBytes = std::size_t{1} << 20U;
+
+/// These fill the bus.
+constexpr int kMostThreads = 16;
+
+bool is_pageable(const void* address) {
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, address));
+  return attributes.type == cudaMemoryTypeUnregistered;
+}
+
+std::vector<Staging::Copy> pieces_of(std::span<const Staging::Copy> copies) {
+  std::vector<Staging::Copy> pieces;
+  for (const auto& [to, from, bytes] : copies) {
+    for (std::size_t done = 0; done < bytes; done += kPieceBytes) {
+      pieces.push_back({static_cast<std::byte*>(to) + done,
+                        static_cast<const std::byte*>(from) + done,
+                        std::min(kPieceBytes, bytes - done)});
+    }
+  }
+  return pieces;
+}
+
+}  // namespace
+
+void Staging::run(const Stream& stream, std::span<const Copy> copies, bool uploads) {
+  const int threads = std::min(thread_count(), kMostThreads);
+  std::size_t bytes = 0;
+  for (const Copy& copy : copies) bytes += copy.bytes;
+  if (threads == 1 || bytes < 2 * kMostThreads * kPieceBytes ||
+      !is_pageable(uploads ? copies.front().from : copies.front().to)) {
+    for (const Copy& copy : copies) stream.copy(copy.to, copy.from, copy.bytes);
+    return;
+  }
+  stream.wait();
+  if (!buffers_) {
+    streams_.resize(kMostThreads);
+    buffers_ = allocate_pinned(kMostThreads * kPieceBytes);
+  }
+  const std::vector<Copy> pieces = pieces_of(copies);
+  const int gpu = current_gpu();
+  std::atomic<std::size_t> taken = 0;
+  parallel_for(threads, [&](std::int64_t thread) {
+    check(cudaSetDevice(gpu));
+    const Stream& own = streams_[thread];
+    std::byte* const buffer = static_cast<std::byte*>(buffers_.get()) + thread * kPieceBytes;
+    for (std::size_t next = taken++; next < pieces.size(); next = taken++) {
+      const Copy& piece = pieces[next];
+      if (uploads) std::memcpy(buffer, piece.from, piece.bytes);
+      own.copy(uploads ? piece.to : buffer, uploads ? buffer : piece.from, piece.bytes);
+      own.wait();
+      if (!uploads) std::memcpy(piece.to, buffer, piece.bytes);
+    }
+  });
+}
+
+}  // namespace sparseline::device
