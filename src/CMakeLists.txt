@@ -1,6 +1,15 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp *.cu)
 if(SPARSELINE_HAS_CUDA)
   list(REMOVE_ITEM sources without_cuda.cpp)
+  # Only the target 90a has wgmma, and its code runs on no other card.
+  set(for_hopper ${sources})
+  list(FILTER for_hopper INCLUDE REGEX "_hopper\\.cu$")
+  list(REMOVE_ITEM sources ${for_hopper})
+  add_library(sparseline_hopper OBJECT ${for_hopper})
+  set_target_properties(sparseline_hopper PROPERTIES CUDA_ARCHITECTURES OFF POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(sparseline_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+  target_compile_definitions(sparseline_hopper PRIVATE SPARSELINE_HAS_CUDA)
+  target_include_directories(sparseline_hopper PRIVATE . ../include)
 else()
   # What needs the toolkit. The GPU's packing and estimates do not.
   list(FILTER sources EXCLUDE REGEX
@@ -26,6 +35,7 @@ target_link_libraries(sparseline_internals INTERFACE
 
 if(SPARSELINE_HAS_CUDA)
   target_compile_definitions(sparseline PRIVATE SPARSELINE_HAS_CUDA)
+  target_sources(sparseline PRIVATE $<TARGET_OBJECTS:sparseline_hopper>)
   # The static runtime looks for the driver only when it is called.
   target_link_libraries(sparseline PRIVATE CUDA::cudart_static)
   target_link_libraries(sparseline_internals INTERFACE CUDA::cudart_static)

@@ -4,7 +4,7 @@
 
 #include "allocations.hpp"
 #include "kernels/cuda/compact/layer.hpp"
-#include "kernels/cuda/compact/pack.hpp"
+#include "kernels/cuda/compact/wide_schedule.hpp"
 #include "lent_memory.hpp"
 #include "linear/state.hpp"
 #include "support.hpp"
@@ -87,21 +87,32 @@ Matrix uneven_weights(Random& random, int outputs, int inputs, ElementType type,
   return weights;
 }
 
-compact::Source source_of(const Matrix& weights) {
-  return {weights.tiling(), weights.lines(), {}, {}, 64, false, {.element = weights.type}};
+compact::Source source_of(const Matrix& weights, int rows = 64) {
+  return {weights.tiling(), weights.lines(), {}, {}, rows, false, {.element = weights.type}};
 }
 
-std::string name_of_family(const ::testing::TestParamInfo<compact::Format>& info) {
+/// Every width of gaps, with runs that hold many outputs and with outputs of many runs.
+const std::array<std::string, 4> kDeltaCuts{"", "delta.gap_bits=2 delta.pieces=1 delta.runs=8",
+                                            "delta.gap_bits=4 delta.pieces=3",
+                                            "delta.gap_bits=8 delta.pieces=2 delta.runs=36"};
+
+std::string name_of_family(const ::testing::TestParamInfo<compact::Family>& info) {
   return std::string(info.param.name);
 }
 
-class CompactFormats : public ::testing::TestWithParam<compact::Format> {
+class CompactFormats : public ::testing::TestWithParam<compact::Family> {
  protected:
-  static void expect_round_trip(Matrix weights) {
-    const auto records = compact::pack(GetParam(), weights.tiling(), weights.lines());
-    if (!records) FAIL() << "it was not packed";
+  static void expect_round_trip(Matrix weights, const std::string& settings = "") {
+    compact::Source source = source_of(weights);
+    source.settings = Settings(settings);
+    cuda::Image image;
+    const auto packing = GetParam().pack(source, image);
+    ASSERT_NE(packing, nullptr);
+    std::vector<compact::Vector> memory(image.size() / sizeof(compact::Vector));
+    const std::span bytes = std::as_writable_bytes(std::span(memory));
+    for (const auto& piece : image.pieces()) std::ranges::copy(piece.bytes, &bytes[piece.offset]);
     Matrix found{weights.rows, weights.columns, weights.type, weights.offset};
-    unpack(GetParam(), weights.tiling(), records->view(), {&found.at(0, 0), found.stride});
+    packing->unpack(bytes.data(), {&found.at(0, 0), found.stride});
     std::ranges::replace(weights.memory, kSign, Bits{0});
     EXPECT_TRUE(found.memory == weights.memory);
   }
@@ -111,7 +122,9 @@ TEST_P(CompactFormats, UnpackWhatWasPacked) {
   Random random = seeded(0);
   for (const auto& [outputs, inputs] :
        {std::pair{1, 1}, {32, 64}, {33, 65}, {7, 900}, {170, 333}}) {
-    expect_round_trip(uneven_weights(random, outputs, inputs, ElementType::fp16, GetParam().name));
+    const Matrix weights =
+        uneven_weights(random, outputs, inputs, ElementType::fp16, GetParam().name);
+    for (const std::string& settings : kDeltaCuts) expect_round_trip(weights, settings);
   }
 }
 
@@ -133,8 +146,8 @@ TEST_P(CompactFormats, HoldEveryCountOfWeights) {
   }
 }
 
-TEST_P(CompactFormats, AreScheduledWithinTheLimits) {
-  const compact::Footprint largest = GetParam().footprint(compact::kTileWeights / 8 * 3 / 2);
+TEST(CompactSchedules, KeepWithinTheLimits) {
+  const compact::Footprint largest{4224, compact::kTileWeights / 8 * 3 / 2};
   for (const cuda::Limits& limits : {cuda::Limits{}, cuda::Limits{}.portable()}) {
     for (const compact::Tiling tiling : {compact::Tiling{1, 1}, {4096, 14336}, {8'000'000, 70}}) {
       for (const int rows : {1, 9, 17, 33, 65, compact::kLaunchRows}) {
@@ -149,19 +162,38 @@ TEST_P(CompactFormats, AreScheduledWithinTheLimits) {
   }
 }
 
+TEST(CompactSchedules, ForManyRowsKeepWithinTheWorkspace) {
+  const cuda::Limits limits;
+  for (const compact::Tiling tiling :
+       {compact::Tiling{1, 1}, {1024, 4096}, {4096, 14336}, {128'000, 70}}) {
+    for (int rows = 1; rows < 3000; rows += 23) {
+      const auto schedule =
+          compact::choose_wide_schedule({tiling, 100, {4224, 384}, 100}, rows, limits);
+      EXPECT_LE(schedule.shared_bytes(), limits.shared_bytes);
+      EXPECT_GE(schedule.padded_rows(), rows);
+      const std::size_t sums = schedule.splits > 1 ? sizeof(float) * schedule.blocks() *
+                                                         schedule.rows() * compact::kWideOutputs
+                                                   : 0;
+      EXPECT_LE(schedule.sums_at() + sums, wide_workspace_bytes(tiling, rows, limits));
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(All, CompactFormats,
                          ::testing::ValuesIn(compact_families().begin(), compact_families().end()),
                          name_of_family);
 
 TEST(CompactLayers, TakeTheFormatThatSuitsThePattern) {
-  const auto expect = [](const Matrix& weights, const std::string& family, double most_bytes) {
-    const cuda::Packed packed = pack_layer(compact_families(), source_of(weights));
+  const auto expect = [](const Matrix& weights, const std::string& family, double most_bytes,
+                         int rows = 64) {
+    const cuda::Packed packed = pack_layer(compact_families(), source_of(weights, rows));
     EXPECT_THAT(packed.kernel->describe(1).text, StartsWith(family));
     EXPECT_LE(packed.image.size(), most_bytes * sizeof(Bits) * weights.memory.size());
   };
   expect(uniform_weights(256, 2048, 0.5), "bitmap", 0.64);
   expect(uniform_weights(256, 2048, 0.3), "bitmap", 0.40);
   expect(uniform_weights(256, 2048, 0.1), "scattered", 0.18);
+  expect(uniform_weights(4096, 4096, 0.3), "delta", 0.40, 1);
   Matrix weights = uniform_weights(256, 2048, 1);
   prune_to_two_of_four(weights);
   expect(weights, "two_of_four", 0.57);
@@ -271,10 +303,10 @@ struct Variant {
 std::vector<Variant> every_variant() {
   std::vector<Variant> all;
   if (!has_gpu()) return all;
-  for (const compact::Format& format : compact_families()) {
+  for (const compact::Family& family : compact_families()) {
     for (const ElementType type : {ElementType::bf16, ElementType::fp16}) {
       for (const bool portable : {false, true})
-        all.push_back({std::string(format.name), type, portable});
+        all.push_back({std::string(family.name), type, portable});
     }
   }
   return all;
@@ -311,6 +343,18 @@ class CompactLinears : public ::testing::TestWithParam<Variant> {
 
 TEST_P(CompactLinears, AreRightWithEverySchedule) {
   const Definition layer = define(70, 600);
+  if (GetParam().family == "delta") {
+    for (const std::string& cut : kDeltaCuts) {
+      for (const char* path : {kDirect, kExpanded}) {
+        const Linear linear = make(layer, cut + " " + path);
+        for (const int rows : {1, 2, 3, 8, 13}) {
+          const Matrix x = input(rows, 600, 0);
+          EXPECT_TRUE(layer.gives(x, outputs_of(linear, x))) << cut << linear.describe(rows);
+        }
+      }
+    }
+    return;
+  }
   std::vector<std::pair<int, int>> shapes_and_rows{{0, 1}};
   for (int shape = 0; shape < std::ssize(compact::kWarpShapes); ++shape) {
     shapes_and_rows.emplace_back(shape, compact::kWarpShapes[shape].rows() * (1 + shape % 3) - 3);
@@ -318,13 +362,40 @@ TEST_P(CompactLinears, AreRightWithEverySchedule) {
   for (const auto& [shape, rows] : shapes_and_rows) {
     const Matrix x = input(rows, 600, 0);
     for (int bits = 0; bits < (GetParam().portable ? 1 : 4); ++bits) {
-      const Linear linear =
-          make(layer, fmt::format("{} compact.shape={} compact.warps={} compact.cluster_bits={}",
-                                  kDirect, shape, 1 << (shape + bits) % 3, bits));
+      const Linear linear = make(
+          layer,
+          fmt::format("{} compact.wide=0 compact.shape={} compact.warps={} compact.cluster_bits={}",
+                      kDirect, shape, 1 << (shape + bits) % 3, bits));
       EXPECT_THAT(linear.describe(x.rows), StartsWith(GetParam().family));
       EXPECT_TRUE(layer.gives(x, outputs_of(linear, x))) << linear.describe(x.rows);
     }
   }
+}
+
+TEST_P(CompactLinears, AreRightWithEveryScheduleForManyRows) {
+  if (GetParam().family == "delta" || GetParam().portable ||
+      !compact::has_bulk_copies(cuda::Limits::here())) {
+    GTEST_SKIP() << "there is no kernel with wgmma";
+  }
+  const Definition layer = define(300, 700);
+  for (int chunks = 1; chunks <= compact::kMostChunks; ++chunks) {
+    const Matrix x = input(75 * chunks, 700, chunks % 2);
+    for (const int splits : {1, 2, 11}) {
+      const Linear linear =
+          make(layer, fmt::format("{} compact.wide=1 compact.chunks={} compact.splits={}", kDirect,
+                                  chunks, splits));
+      EXPECT_THAT(linear.describe(x.rows), HasSubstr("wgmma"));
+      EXPECT_TRUE(layer.gives(x, outputs_of(linear, x))) << linear.describe(x.rows);
+    }
+  }
+}
+
+TEST_P(CompactLinears, GiveTheirWeightBack) {
+  Definition layer = define(70, 333);
+  Matrix found{70, 333, GetParam().type, 1};
+  make(layer).unpack({&found.at(0, 0), 70, 333, found.type, Device::cpu, found.stride});
+  std::ranges::replace(layer.weights.memory, kSign, Bits{0});
+  EXPECT_TRUE(found.memory == layer.weights.memory);
 }
 
 // A warp looks up 32 tiles at a time.

@@ -283,7 +283,7 @@ TEST_P(CpuLinears, UseTheThreadsThatTheyAreLent) {
   }
 }
 
-TEST_P(CpuLinears, GiveTheirWeightBack) {
+TEST_P(Linears, GiveTheirWeightBack) {
   Random random = seeded(6);
   std::vector<Layer> layers = three_patterns();
   layers.push_back(biased(awkward_weights(random, 2000, 70, 0), random));

@@ -51,13 +51,10 @@ class Linear::State {
                                 std::byte* /*workspace*/, const RunContext& /*context*/) const {}
 
   /// To a view of the right shape and type on the CPU.
-  virtual void unpack(const TensorView& /*weight*/) const { fail("this layer cannot be unpacked"); }
+  virtual void unpack(const TensorView& weight) const = 0;
 
   /// For at least one row.
-  [[nodiscard]] virtual double expected_speedup(std::int64_t /*rows*/,
-                                                ElementType /*dense*/) const {
-    fail("this layer has no estimate");
-  }
+  [[nodiscard]] virtual double expected_speedup(std::int64_t rows, ElementType dense) const = 0;
 
   static constexpr std::size_t kAlignment = 256;
 

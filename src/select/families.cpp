@@ -17,7 +17,7 @@ namespace sparseline {
   }
 #define COMPACT_FAMILY(name) \
   namespace cuda::name {     \
-  compact::Format format();  \
+  compact::Family family();  \
   }
 #include "select/families.def"
 #undef CPU_FAMILY
@@ -31,13 +31,13 @@ struct Families {
   std::vector<cpu::Family> for_cpu;
   std::vector<cpu::int8::Family> for_int8;
   std::vector<cuda::Family> for_cuda;
-  std::vector<cuda::compact::Format> compact;
+  std::vector<cuda::compact::Family> compact;
 
   Families() {
 #define CPU_FAMILY(name) for_cpu.push_back(cpu::name::family());
 #define INT8_FAMILY(name) for_int8.push_back(cpu::name::family());
 #define CUDA_FAMILY(name) for_cuda.push_back(cuda::name::family());
-#define COMPACT_FAMILY(name) compact.push_back(cuda::name::format());
+#define COMPACT_FAMILY(name) compact.push_back(cuda::name::family());
 #include "select/families.def"
   }
 };
@@ -60,6 +60,6 @@ std::span<const cuda::Family> families_for(const cuda::Target& /*target*/) {
 
 std::span<const cpu::int8::Family> int8_families() { return all_families().for_int8; }
 
-std::span<const cuda::compact::Format> compact_families() { return all_families().compact; }
+std::span<const cuda::compact::Family> compact_families() { return all_families().compact; }
 
 }  // namespace sparseline

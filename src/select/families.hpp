@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/int8/family.hpp"
 #include "kernels/cpu/kernel.hpp"
-#include "kernels/cuda/compact/format.hpp"
+#include "kernels/cuda/compact/packing.hpp"
 #include "kernels/cuda/kernel.hpp"
 
 namespace sparseline {
@@ -17,6 +17,6 @@ std::span<const cuda::Family> families_for(const cuda::Target& target);
 std::span<const cpu::int8::Family> int8_families();
 
 /// Those for bf16 and fp16 weights on a GPU, which only a Linear has.
-std::span<const cuda::compact::Format> compact_families();
+std::span<const cuda::compact::Family> compact_families();
 
 }  // namespace sparseline

@@ -13,13 +13,14 @@ auto& value_at(auto record, unsigned offset) {
   return record[kHeaderVectors + offset / 16][offset % 16 / 2];
 }
 
-/// With a place for the zeros after the last non-zero, and the last place, which no offset reaches.
+/// With a place for the zeros after the last non-zero, and the last place.
 int vectors_for(const Tile& tile) {
   int non_zeros = 0;
   for (const auto& row : tile) {
     for (const Bits weight : row) non_zeros += weight != 0 ? 1 : 0;
   }
-  return kHeaderVectors + static_cast<int>(round_up((non_zeros + 2) * sizeof(Bits), kLine) / 16);
+  const auto lines = ceil_div(static_cast<unsigned>((non_zeros + 2) * sizeof(Bits)), kLine);
+  return kHeaderVectors + static_cast<int>(std::max(lines, kLeastLines) * kLine / 16);
 }
 
 void encode(const Tile& tile, std::span<Vector> record) {
@@ -32,10 +33,11 @@ void encode(const Tile& tile, std::span<Vector> record) {
       const Bits weight = tile[output_of(lane, bit)][input_of(lane, bit)];
       const unsigned kept = weight != 0 ? 1 : 0;
       value_at(record, offset) = weight;
-      header.masks[lane] |= std::uint64_t{kept} << bit;
+      header.masks[lane] |= std::uint64_t{kept} << place_in_mask(bit);
       offset = wrap(offset + kept * kLine, modulus_for(record.size()));
     }
   }
+  record.back().back() = value_at(record, 0);
   std::memcpy(record.data(), &header, sizeof(header));
 }
 
@@ -46,7 +48,7 @@ Tile decode(std::span<const Vector> record) {
   for (int lane = 0; lane < kWarp; ++lane) {
     unsigned offset = header.offsets[lane];
     for (int bit = 0; bit < kLaneWeights; ++bit) {
-      if ((header.masks[lane] >> bit & 1U) == 0) continue;
+      if ((header.masks[lane] >> place_in_mask(bit) & 1U) == 0) continue;
       tile[output_of(lane, bit)][input_of(lane, bit)] = value_at(record, offset);
       offset = wrap(offset + kLine, modulus_for(record.size()));
     }
@@ -56,20 +58,16 @@ Tile decode(std::span<const Vector> record) {
 
 }  // namespace
 
-compact::Format format() {
-  compact::Format format{"bitmap",
-                         vectors_for,
-                         encode,
-                         decode,
-                         [](int vectors) { return compact::Footprint{0, vectors}; },
-                         [](double /*vectors*/) { return 160.0; },
-                         nullptr,
-                         nullptr};
-  if constexpr (kHasCuda) {
-    format.multiply = multiply;
-    format.expand = expand;
-  }
-  return format;
+compact::Family family() {
+  compact::Format format{
+      "bitmap",
+      vectors_for,
+      encode,
+      decode,
+      [](int vectors) { return compact::Footprint{0, vectors + kRepeatedVectors}; },
+      [](double /*vectors*/) { return 130.0; }};
+  if constexpr (kHasCuda) format.launches = &launches();
+  return family_of(format);
 }
 
 }  // namespace sparseline::cuda::bitmap

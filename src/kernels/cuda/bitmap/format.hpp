@@ -27,6 +27,9 @@ constexpr int input_of(int lane, int bit) {
   return bit / 32 * 32 + lane % 4 * 8 + bit / 16 % 2 * 4 + bit / 4 % 2 * 2 + bit % 2;
 }
 
+/// Four weights in a row are a quad, and have the same bit in the four bytes of a word.
+constexpr int place_in_mask(int bit) { return bit / 32 * 32 + bit % 4 * 8 + bit / 4 % 8; }
+
 /// Offsets are in bytes after the header. They advance by a line, modulo the size of the lines less
 /// one value, which leads from the end of a column to the start of the next.
 constexpr unsigned modulus_for(unsigned record_vectors) {
@@ -36,9 +39,16 @@ constexpr unsigned wrap(unsigned offset, unsigned modulus) {
   return std::min(offset, offset - modulus);
 }
 
-void multiply(const Queue& queue, const compact::Product& product,
-              const compact::Schedule& schedule);
-void expand(const Queue& queue, const compact::Expansion& expansion,
-            const compact::Footprint& footprint);
+/// A kernel lets an offset run this far beyond the end before it wraps, and repeats the first lines
+/// there. The record has the start of that in its last place, which no offset reaches.
+inline constexpr int kRepeatedLines = 3;
+inline constexpr int kRepeatedVectors = kRepeatedLines * kLine / 16;
+
+/// So that wrapping once is enough.
+inline constexpr unsigned kLeastLines = kRepeatedLines + 2;
+
+const compact::Launches& launches();
+void multiply_wide(const Queue& queue, const compact::Product& product,
+                   const compact::WideSchedule& schedule, std::byte* workspace);
 
 }  // namespace sparseline::cuda::bitmap

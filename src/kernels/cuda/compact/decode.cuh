@@ -19,18 +19,18 @@ template <int kStrips>
 class RecordStream {
  public:
   struct Record {
-    const uint4* data;
+    uint4* data;
     unsigned vectors;
   };
 
-  __device__ RecordStream(const Weights& weights, const Walk<kStrips>& walk, bool bulk_copies,
-                          Barrier barrier, uint4* slots, int slot_vectors)
+  __device__ RecordStream(const Weights& weights, const Walk<kStrips>& walk,
+                          const Schedule& schedule, Barrier barrier, uint4* slots)
       : weights_(weights),
         walk_(walk),
-        bulk_copies_(kHopper && bulk_copies),
+        bulk_copies_(kHopper && schedule.bulk_copies),
         barrier_(barrier),
         slots_(slots),
-        slot_vectors_(slot_vectors),
+        slot_vectors_(schedule.slot_vectors),
         listed_(look_up()) {
     if (lane_id() == 0) barrier.init(bulk_copies_ ? 1 : kWarp);
     __syncwarp();
@@ -63,7 +63,7 @@ class RecordStream {
     const unsigned first = __shfl_sync(kAllLanes, listed_.x, static_cast<int>(step_));
     vectors_ = __shfl_sync(kAllLanes, listed_.y, static_cast<int>(step_)) - first;
     if (bulk_copies_) {
-      copy_in_bulk(slot(), weights_.vectors + first, vectors_, barrier_);
+      copy_in_bulk(shared_address(slot()), weights_.vectors + first, vectors_, barrier_);
     } else {
       copy_by_lanes(slot(), weights_.vectors + first, vectors_, barrier_);
     }
@@ -88,8 +88,8 @@ class DecodingReader {
   __device__ DecodingReader(const Weights& weights, const Walk<kStrips>& walk,
                             const Schedule& schedule, const WarpMemory& memory)
       : decoder_(memory.as<uint4>()),
-        stream_(weights, walk, schedule.bulk_copies, memory.barrier(0),
-                memory.as<uint4>() + Decoder::kScratchBytes / 16, schedule.slot_vectors) {}
+        stream_(weights, walk, schedule, memory.barrier(0),
+                memory.as<uint4>() + Decoder::kScratchBytes / 16) {}
 
   __device__ void open() {
     const auto record = stream_.next();
@@ -116,7 +116,35 @@ class DecodingReader {
     });
   }
 
+  template <bool kBf16, std::size_t kChunks>
+  __device__ void multiply_wide(SharedInputs inputs, WideSums<kChunks>& sums) {
+#pragma unroll
+    for (int input = 0; input < kTileInputs; input += kBatchInputs) {
+      std::array<uint4, kBatchInputs / 8> weights;
+#pragma unroll
+      for (int i = 0; i < kBatchInputs / 8; ++i) {
+        const uint4 own = decoder_.fragment(input / 16 + i / 2, i % 2);
+        weights[i] = {opaque(own.x), opaque(own.y), opaque(own.z), opaque(own.w)};
+      }
+      wait_for_products();
+      begin_products();
+#pragma unroll
+      for (int i = 0; i < kBatchInputs / 8; ++i) {
+#pragma unroll
+        for (int chunk = 0; chunk < kChunks; ++chunk) {
+          wgmma<kBf16>(sums[i % 2][chunk], weights[i],
+                       inputs.descriptor(64 * chunk, input + i / 2 * 16));
+        }
+      }
+      commit_products();
+    }
+    decoder_.close();
+  }
+
  private:
+  /// Decoded while the products of as many before them run.
+  static constexpr int kBatchInputs = 32;
+
   Decoder decoder_;
   RecordStream<kStrips> stream_;
 };
@@ -131,18 +159,18 @@ __global__ void expand_records(const __grid_constant__ Expansion expansion,
   for (int tile = first; tile < first + walk.steps; ++tile) {
     Bits* const to = expansion.dense[tile / expansion.strip_tiles * kTileOutputs + lane_id() / 4] +
                      tile % expansion.strip_tiles * kTileInputs + lane_id() % 4 * 8;
-    std::array<uint4, 2> before{};
+    std::array<std::array<uint4, 4>, 2> halves;
     reader.open();
-    reader.read([&](int step, int half, uint4 now) {
-      if (step % 2 == 0) {
-        before[half] = now;
-        return;
-      }
-      Bits* const upper = to + 16 * half * expansion.dense.stride + step / 2 * 32;
-      *reinterpret_cast<uint4*>(upper) = {before[half].x, before[half].z, now.x, now.z};
-      *reinterpret_cast<uint4*>(upper + 8 * expansion.dense.stride) = {
-          before[half].y, before[half].w, now.y, now.w};
-    });
+    reader.read([&](int step, int half, uint4 fragment) { halves[half][step] = fragment; });
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const uint4 left = halves[i / 2][i % 2 * 2];
+      const uint4 right = halves[i / 2][i % 2 * 2 + 1];
+      Bits* const upper = to + i / 2 * 16 * expansion.dense.stride + i % 2 * 32;
+      *reinterpret_cast<uint4*>(upper) = {left.x, left.z, right.x, right.z};
+      *reinterpret_cast<uint4*>(upper + 8 * expansion.dense.stride) = {left.y, left.w, right.y,
+                                                                       right.w};
+    }
   }
 }
 
@@ -150,7 +178,7 @@ template <class Decoder>
 void expand_with(const Queue& queue, const Expansion& expansion, const Footprint& footprint) {
   Schedule schedule{};
   schedule.warps = 4;
-  schedule.tiles = 2;
+  schedule.tiles = 1;
   schedule.bulk_copies = has_bulk_copies(queue.target.limits);
   schedule.slot_vectors = footprint.slot_vectors;
   schedule.warp_bytes = kBarrierBytes + footprint.bytes();

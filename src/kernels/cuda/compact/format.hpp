@@ -5,17 +5,21 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/cuda/compact/product.hpp"
-#include "kernels/cuda/compact/schedule.hpp"
-#include "kernels/cuda/operands.hpp"
+#include "kernels/cuda/compact/packing.hpp"
+#include "kernels/cuda/compact/wide_schedule.hpp"
 
 namespace sparseline::cuda::compact {
 
 /// [output][input], with +0 for every zero and beyond the matrix.
 using Tile = std::array<std::array<Bits, kTileInputs>, kTileOutputs>;
 
-/// What a family for 16-bit weights supplies. Packing, scheduling and the path for many rows are
-/// the same for all.
+struct Launches {
+  void (*multiply)(const Queue&, const Product&, const Schedule&);
+  void (*multiply_wide)(const Queue&, const Product&, const WideSchedule&, std::byte* workspace);
+  void (*expand)(const Queue&, const Expansion&, const Footprint&);
+};
+
+/// What a family with a record for each tile supplies. Packing and scheduling are the same for all.
 struct Format {
   std::string_view name;
 
@@ -32,10 +36,11 @@ struct Format {
   /// A multiprocessor's clocks for a tile with a record of this length, whatever the rows.
   double (*clocks)(double vectors);
 
-  // Null in a build without CUDA.
-  void (*multiply)(const Queue&, const Product&, const Schedule&);
-  void (*expand)(const Queue&, const Expansion&, const Footprint&);
+  /// Null in a build without CUDA.
+  const Launches* launches = nullptr;
 };
+
+Family family_of(const Format& format);
 
 inline constexpr int kUnfit = -1;
 

@@ -45,6 +45,10 @@ __device__ T opaque(T value) {
   return value;
 }
 
+/// The shuffle tells the compiler that the lanes agree, and keeps it from working the value out
+/// again.
+__device__ inline int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
+
 __device__ inline Word shared_address(const void* pointer) {
   return static_cast<Word>(__cvta_generic_to_shared(pointer));
 }
@@ -64,6 +68,10 @@ struct Barrier {
 #if __CUDA_ARCH__ >= 900
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 #endif
+  }
+
+  __device__ void arrive() const {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address) : "memory");
   }
 
   /// Arrives. On Hopper only.
@@ -90,7 +98,7 @@ struct Barrier {
 };
 
 /// A warp's copy to shared memory, which counts as one arrival. On Hopper only.
-__device__ inline void copy_in_bulk([[maybe_unused]] uint4* to, [[maybe_unused]] const Vector* from,
+__device__ inline void copy_in_bulk([[maybe_unused]] Word to, [[maybe_unused]] const void* from,
                                     [[maybe_unused]] unsigned vectors,
                                     [[maybe_unused]] Barrier barrier) {
 #if __CUDA_ARCH__ >= 900
@@ -99,13 +107,24 @@ __device__ inline void copy_in_bulk([[maybe_unused]] uint4* to, [[maybe_unused]]
       "  elect.sync _|one, -1;"
       "  @one mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;"
       "  @one cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
-      "      [%0], [%1], %2, [%3]; }" ::"r"(shared_address(to)),
+      "      [%0], [%1], %2, [%3]; }" ::"r"(to),
       "l"(from), "r"(16 * vectors), "r"(barrier.address)
       : "memory");
 #endif
 }
 
-/// The same on any card, with an arrival for each lane.
+/// By a warp, to the L2 cache. Cards before Hopper do without.
+__device__ inline void prefetch_in_bulk([[maybe_unused]] const void* from,
+                                        [[maybe_unused]] unsigned vectors) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "{ .reg .pred one; elect.sync _|one, -1;"
+      "  @one cp.async.bulk.prefetch.L2.global [%0], %1; }" ::"l"(from),
+      "r"(16 * vectors));
+#endif
+}
+
+/// copy_in_bulk on any card, with an arrival for each lane.
 __device__ inline void copy_by_lanes(uint4* to, const Vector* from, unsigned vectors,
                                      Barrier barrier) {
 #pragma unroll 1

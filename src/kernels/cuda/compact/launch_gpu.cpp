@@ -18,44 +18,31 @@ Rows<const Bits> aligned_input(const Layer& layer, const Call& call) {
   return {copy.data, copy.stride};
 }
 
-void multiply_records(const Layer& layer, const Queue& queue, const Product& whole) {
-  for (int first = 0; first < whole.rows; first += kLaunchRows) {
-    Product some = whole;
-    some.rows = std::min(kLaunchRows, whole.rows - first);
-    some.x.data = whole.x[first];
-    some.y.data = whole.y[first];
-    layer.format->multiply(queue, some, layer.schedule(some.rows));
-  }
-}
-
 /// The dense weights of some strips.
-Rows<const Bits> dense_part(const Layer& layer, const Call& call, const Product& whole,
+Rows<const Bits> dense_part(const Layer& layer, const Call& call, std::byte* room,
                             int first_strip) {
   if (layer.dense) {
     const Rows<const Bits> all{layer.dense->in(call.image), layer.padded_inputs()};
     return {all[std::int64_t{first_strip} * kTileOutputs], all.stride};
   }
-  const int strip_tiles = whole.tiling.strip_tiles();
-  const Expansion expansion{
-      {whole.weights.firsts + std::int64_t{first_strip} * strip_tiles, whole.weights.vectors},
-      std::min(layer.part_strips, whole.tiling.strips() - first_strip) * strip_tiles,
-      strip_tiles,
-      {reinterpret_cast<Bits*>(call.workspace + layer.workspace(whole.rows).part),
-       std::int64_t{strip_tiles} * kTileInputs}};
-  layer.format->expand({call.stream, layer.target}, expansion, layer.workload.footprint);
-  return {expansion.dense.data, expansion.dense.stride};
+  const Rows<Bits> part{reinterpret_cast<Bits*>(room),
+                        std::int64_t{layer.tiling.strip_tiles()} * kTileInputs};
+  layer.packing->expand({{call.stream, layer.target}, call.image, nullptr}, first_strip,
+                        std::min(layer.part_strips, layer.tiling.strips() - first_strip), part);
+  return {part.data, part.stride};
 }
 
-void multiply_by_library(const Layer& layer, const Call& call, const Product& whole) {
+void multiply_by_library(const Layer& layer, const Call& call, const Batch& whole) {
   const Layer::Workspace places = layer.workspace(whole.rows);
   const std::span library(call.workspace + places.library, call.workspace + places.part);
   const int part_outputs = layer.part_strips * kTileOutputs;
   const Rows<float> sums{reinterpret_cast<float*>(call.workspace + places.sums), part_outputs};
   const bool bare = layer.is_bare();
   const int rows_at_once = bare ? whole.rows : kSumRows;
-  for (int output = 0; output < whole.tiling.outputs; output += part_outputs) {
-    const int outputs = std::min(part_outputs, whole.tiling.outputs - output);
-    const Rows<const Bits> weights = dense_part(layer, call, whole, output / kTileOutputs);
+  for (int output = 0; output < layer.tiling.outputs; output += part_outputs) {
+    const int outputs = std::min(part_outputs, layer.tiling.outputs - output);
+    const Rows<const Bits> weights =
+        dense_part(layer, call, call.workspace + places.part, output / kTileOutputs);
     for (int row = 0; row < whole.rows; row += rows_at_once) {
       const Rows<Bits> y{whole.y[row] + output, whole.y.stride};
       const device::Product product{.m = std::min(rows_at_once, whole.rows - row),
@@ -81,15 +68,16 @@ void multiply_by_library(const Layer& layer, const Call& call, const Product& wh
 
 void enqueue(const Layer& layer, const Call& call) {
   const auto& [in, out, rows] = call.operands;
-  const Product whole{{layer.firsts.in(call.image), layer.vectors.in(call.image)},
-                      layer.workload.tiling,
-                      rows.bound,
-                      aligned_input(layer, call),
-                      {static_cast<Bits*>(out.data), out.stride},
-                      layer.bias ? layer.bias->in(call.image) : nullptr,
-                      layer.epilogue};
+  const Batch whole{rows.bound,
+                    aligned_input(layer, call),
+                    {static_cast<Bits*>(out.data), out.stride},
+                    layer.bias ? layer.bias->in(call.image) : nullptr,
+                    layer.epilogue};
   if (rows.bound <= layer.direct_rows) {
-    multiply_records(layer, {call.stream, layer.target}, whole);
+    layer.packing->multiply({{call.stream, layer.target},
+                             call.image,
+                             call.workspace + layer.workspace(rows.bound).library},
+                            whole);
   } else {
     multiply_by_library(layer, call, whole);
   }

@@ -6,7 +6,6 @@
 #include <limits>
 
 #include "core/fail.hpp"
-#include "kernels/cuda/compact/pack.hpp"
 #include "kernels/cuda/cublas/cublas.hpp"
 
 namespace sparseline::cuda::compact {
@@ -20,30 +19,10 @@ double dense_bytes(const Tiling& tiling) {
   return real(sizeof(Bits)) * tiling.outputs * tiling.inputs;
 }
 
-double records_bytes(const Workload& workload) {
-  return real(workload.tiling.tiles()) * workload.mean_vectors * sizeof(Vector);
-}
-
-double direct_seconds(const Layer& layer, std::int64_t rows) {
-  const auto one_launch = [&](std::int64_t own) {
-    return seconds_of(layer.schedule(own), layer.workload, layer.target.limits);
-  };
-  const std::int64_t before_last = (rows - 1) / kLaunchRows;
-  return real(before_last) * one_launch(kLaunchRows) + one_launch(rows - before_last * kLaunchRows);
-}
-
 double library_seconds(const Layer& layer, std::int64_t rows) {
-  constexpr double kEfficiency = 0.72;
-  constexpr double kLeastSeconds = 4e-6;
-  const Limits& limits = layer.target.limits;
-  const double bytes = dense_bytes(layer.workload.tiling);
-  const double products = bytes / sizeof(Bits) * real(rows);
-  const double rate = kEfficiency * 2 * limits.tf32_lanes * limits.multiprocessors * limits.clock;
-  const double product =
-      kLaunchSeconds +
-      std::max({kLeastSeconds, bytes / (0.87 * limits.memory_bandwidth), products / rate});
-  if (layer.dense) return product;
-  return product + kLaunchSeconds + memory_seconds(records_bytes(layer.workload) + bytes, limits);
+  if (layer.dense) return layer.dense_seconds(rows);
+  return layer.dense_seconds(rows) + kLaunchSeconds +
+         memory_seconds(real(layer.packed_bytes) + dense_bytes(layer.tiling), layer.target.limits);
 }
 
 bool has_library() {
@@ -51,32 +30,27 @@ bool has_library() {
   return false;
 }
 
+/// The packing's time goes in steps, so it is followed until cuBLAS has won twice running.
 std::int64_t most_direct_rows(const Layer& layer) {
-  constexpr std::int64_t kStep = 16;
-  constexpr std::int64_t kFewEnough = 1024;
-  std::int64_t rows = kStep;
-  while (rows <= kFewEnough && direct_seconds(layer, rows) < library_seconds(layer, rows)) {
-    rows += kStep;
+  constexpr std::int64_t kVeryMany = 8192;
+  std::int64_t last_won = 0;
+  int losses = 0;
+  for (std::int64_t rows = 1; rows <= kVeryMany; rows += std::clamp<std::int64_t>(rows, 1, 64)) {
+    if (layer.packing->seconds(rows) < library_seconds(layer, rows)) {
+      last_won = rows;
+      losses = 0;
+    } else if (++losses == (layer.dense ? 1 : 2)) {
+      return last_won;
+    }
   }
-  return rows - kStep;
+  return std::numeric_limits<std::int64_t>::max();
 }
 
-/// With no arrays yet, which is enough for an estimate.
-Layer layer_for(const Format& format, const Source& source, double mean_vectors, int longest) {
-  Layer layer;
-  layer.target = source.target;
-  layer.format = &format;
-  layer.workload = {source.tiling, mean_vectors, format.footprint(longest),
-                    format.clocks(mean_vectors)};
-  layer.pins = {source.settings.find("compact.shape"), source.settings.find("compact.warps"),
-                source.settings.find("compact.cluster_bits")};
-  layer.epilogue = source.epilogue;
-  const std::int64_t strip_bytes = source.tiling.strip_tiles() * sizeof(Tile);
-  const int parts = ceil_div(source.tiling.strips(),
-                             std::clamp<std::int64_t>(kPartBytes / strip_bytes, 1, kPartStrips));
-  layer.part_strips =
-      source.settings.find("compact.part_strips").value_or(ceil_div(source.tiling.strips(), parts));
-  return layer;
+int strips_of_a_part(const Tiling& tiling) {
+  const std::int64_t strip_bytes = std::int64_t{tiling.strip_tiles()} * kTileWeights * sizeof(Bits);
+  const int parts =
+      ceil_div(tiling.strips(), std::clamp<std::int64_t>(kPartBytes / strip_bytes, 1, kPartStrips));
+  return ceil_div(tiling.strips(), parts);
 }
 
 std::vector<Bits> padded_copy(const Source& source, int stride) {
@@ -87,12 +61,18 @@ std::vector<Bits> padded_copy(const Source& source, int stride) {
   return copy;
 }
 
-Packed assemble(const Format& format, const Source& source, Records records) {
-  const auto layer = std::make_shared<Layer>(layer_for(
-      format, source, real(records.vectors.size()) / real(source.tiling.tiles()), records.longest));
-  Image image;
-  layer->firsts = image.add(std::move(records.firsts));
-  layer->vectors = image.add(std::move(records.vectors));
+Packed assemble(const Family& family, const Source& source, std::unique_ptr<Packing> packing,
+                Image image) {
+  const auto layer = std::make_shared<Layer>();
+  layer->target = source.target;
+  layer->target.limits.overlaps_launches &= source.settings.find("compact.overlap") != 0;
+  layer->family = family.name;
+  layer->packing = std::move(packing);
+  layer->tiling = source.tiling;
+  layer->packed_bytes = image.size();
+  layer->part_strips =
+      source.settings.find("compact.part_strips").value_or(strips_of_a_part(source.tiling));
+  layer->epilogue = source.epilogue;
   if (std::ranges::count(source.bias, 0) < std::ssize(source.bias)) {
     layer->bias = image.add(std::vector(source.bias.begin(), source.bias.end()));
   }
@@ -107,21 +87,20 @@ Packed assemble(const Format& format, const Source& source, Records records) {
 
 }  // namespace
 
-Packed pack_layer(std::span<const Format> formats, const Source& source) {
+Packed pack_layer(std::span<const Family> families, const Source& source) {
   // With many rows the formats hardly differ, so the few rows that may also come decide.
-  const std::int64_t rows = std::min<std::int64_t>(source.rows, 64);
-  std::vector<std::pair<double, const Format*>> ranking;
-  for (const Format& format : formats) {
-    const auto vectors = sample_vectors(format, source.tiling, source.weights);
-    if (!vectors) continue;
-    const Layer layer = layer_for(format, source, *vectors, static_cast<int>(*vectors));
-    const double seconds = direct_seconds(layer, rows);
-    ranking.emplace_back(source.settings.allows(format.name) ? seconds : INFINITY, &format);
+  const std::int64_t rows = std::min<std::int64_t>(source.rows, 32);
+  std::vector<std::pair<double, const Family*>> ranking;
+  for (const Family& family : families) {
+    const auto seconds = family.estimate(source, rows);
+    if (seconds)
+      ranking.emplace_back(source.settings.allows(family.name) ? *seconds : INFINITY, &family);
   }
   std::ranges::sort(ranking);
-  for (const auto& [seconds, format] : ranking) {
-    auto records = pack(*format, source.tiling, source.weights);
-    if (records) return assemble(*format, source, std::move(*records));
+  for (const auto& [seconds, family] : ranking) {
+    Image image;
+    auto packing = family->pack(source, image);
+    if (packing) return assemble(*family, source, std::move(packing), std::move(image));
   }
   fail("no format takes a layer of {} inputs and {} outputs", source.tiling.inputs,
        source.tiling.outputs);
@@ -137,9 +116,15 @@ void Layer::prepare() const {
   }
 }
 
-Schedule Layer::schedule(std::int64_t rows) const {
-  return choose_schedule(workload, static_cast<int>(std::min<std::int64_t>(rows, kLaunchRows)),
-                         target.limits, pins);
+double Layer::dense_seconds(std::int64_t rows) const {
+  constexpr double kEfficiency = 0.72;
+  constexpr double kLeastSeconds = 4e-6;
+  const Limits& limits = target.limits;
+  const double bytes = dense_bytes(tiling);
+  const double products = bytes / sizeof(Bits) * real(rows);
+  const double rate = kEfficiency * 2 * limits.tf32_lanes * limits.multiprocessors * limits.clock;
+  return kLaunchSeconds +
+         std::max({kLeastSeconds, bytes / (0.87 * limits.memory_bandwidth), products / rate});
 }
 
 bool Layer::is_bare() const {
@@ -148,32 +133,26 @@ bool Layer::is_bare() const {
 
 Layer::Workspace Layer::workspace(std::int64_t rows) const {
   const std::size_t library = round_up(sizeof(Bits) * rows * padded_inputs(), kWorkspaceAlignment);
-  if (rows <= direct_rows) return {library, library, library, library};
+  const std::size_t direct = library + packing->workspace_bytes(std::min(rows, direct_rows));
+  if (rows <= direct_rows) return {library, library, library, direct};
   const std::size_t part = library + cublas::kLibraryBytes;
   const std::size_t sums =
-      part + (dense ? 0 : sizeof(Tile) * part_strips * workload.tiling.strip_tiles());
+      part + (dense ? 0 : sizeof(Bits) * kTileWeights * part_strips * tiling.strip_tiles());
   const std::size_t sum_rows = is_bare() ? 0 : std::min<std::int64_t>(rows, kSumRows);
-  return {library, part, sums, sums + sizeof(float) * sum_rows * part_strips * kTileOutputs};
+  return {library, part, sums,
+          std::max(direct, sums + sizeof(float) * sum_rows * part_strips * kTileOutputs)};
 }
 
 std::size_t Layer::workspace_bytes(std::int64_t rows) const { return workspace(rows).end; }
 
 Cost Layer::cost(std::int64_t rows) const {
-  const Tiling& tiling = workload.tiling;
-  return {records_bytes(workload) + real(sizeof(Bits) * rows) * (tiling.inputs + tiling.outputs),
-          rows <= direct_rows ? direct_seconds(*this, rows) : library_seconds(*this, rows)};
+  return {real(packed_bytes) + real(sizeof(Bits) * rows) * (tiling.inputs + tiling.outputs),
+          rows <= direct_rows ? packing->seconds(rows) : library_seconds(*this, rows)};
 }
 
 Description Layer::describe(std::int64_t rows) const {
-  if (rows > direct_rows) {
-    return {
-        dense ? "the dense copy, by cuBLAS" : fmt::format("{}, expanded for cuBLAS", format->name),
-        "FP16"};
-  }
-  const Schedule chosen = schedule(rows);
-  const WarpShape& shape = kWarpShapes[chosen.shape];
-  return {fmt::format("{}, {} rows x {} outputs, split-K over {} x {} warps", format->name,
-                      shape.rows(), shape.outputs(), chosen.cluster(), chosen.warps),
+  if (rows <= direct_rows) return packing->describe(rows);
+  return {dense ? "the dense copy, by cuBLAS" : fmt::format("{}, expanded for cuBLAS", family),
           "FP16"};
 }
 

@@ -1,41 +1,23 @@
 #pragma once
 
-// A layer in a compact format. Few rows run on the records as they are. For many, a part of the
-// weights at a time is written out to the workspace for cuBLAS.
+// A layer in a compact format. It runs on the packed weights, unless there are so many rows that it
+// is quicker to write out a part of the weights at a time for cuBLAS.
 
 #include <optional>
 
-#include "kernels/cuda/compact/format.hpp"
-#include "kernels/cuda/kernel.hpp"
+#include "kernels/cuda/compact/packing.hpp"
 
 namespace sparseline::cuda::compact {
 
-/// Weights of the target's type, on the host.
-struct Source {
-  Tiling tiling;
-  Rows<const Bits> weights;
-  std::span<const float> bias;  ///< May be empty.
-  Epilogue epilogue;
-  std::int64_t rows;  ///< The usual number.
-  bool keep_dense;
-  Target target;
-
-  /// `compact.direct_rows` is the most rows that run on the records. `compact.shape`,
-  /// `compact.warps` and `compact.cluster_bits` pin the schedule, and `compact.part_strips` the
-  /// size of a part.
-  Settings settings{};
-};
-
 struct Layer final : Kernel {
-  const Format* format = nullptr;
-  Workload workload{};
-  Pins pins{};
+  std::string_view family;
+  std::unique_ptr<const Packing> packing;
+  Tiling tiling{};
+  std::size_t packed_bytes = 0;
   std::int64_t direct_rows = 0;
   int part_strips = 0;
   Epilogue epilogue{};
 
-  Offset<std::uint32_t> firsts{};
-  Offset<Vector> vectors{};
   std::optional<Offset<float>> bias{};
   std::optional<Offset<Bits>> dense{};  ///< With padded_inputs() in a row.
 
@@ -45,15 +27,16 @@ struct Layer final : Kernel {
   [[nodiscard]] Cost cost(std::int64_t rows) const override;
   [[nodiscard]] Description describe(std::int64_t rows) const override;
 
-  [[nodiscard]] int padded_inputs() const {
-    return round_up(workload.tiling.inputs, kVectorValues);
-  }
-  [[nodiscard]] Schedule schedule(std::int64_t rows) const;
+  [[nodiscard]] int padded_inputs() const { return round_up(tiling.inputs, kVectorValues); }
+
+  /// Of cuBLAS on dense weights.
+  [[nodiscard]] double dense_seconds(std::int64_t rows) const;
 
   /// Whether cuBLAS can write the outputs itself.
   [[nodiscard]] bool is_bare() const;
 
-  /// Offsets in the workspace, which starts with room for an aligned copy of x.
+  /// Offsets in the workspace, which starts with room for an aligned copy of x. The packing
+  /// has all after that while cuBLAS is not used.
   struct Workspace {
     std::size_t library;
     std::size_t part;
@@ -67,7 +50,7 @@ struct Layer final : Kernel {
 inline constexpr int kSumRows = 4096;
 
 /// Packs the weights in the format that should be the fastest, of those that the settings allow.
-Packed pack_layer(std::span<const Format> formats, const Source& source);
+Packed pack_layer(std::span<const Family> families, const Source& source);
 
 void enqueue(const Layer& layer, const Call& call);
 

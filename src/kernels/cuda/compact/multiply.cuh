@@ -3,7 +3,7 @@
 // The product on the tensor cores, for any format. The weights are the operand with 16 rows, so
 // that 8 rows of x fill an instruction. A warp works alone until its sums are added to the others'.
 //
-// A format supplies a Reader<kStrips>, which takes the tiles of a Walk in turn:
+// A format supplies a Reader<kStrips, kGroups>, which takes the tiles of a Walk in turn:
 //   Reader(weights, walk, schedule, memory)
 //   open()                        readies the next tile
 //   arrange(inputs)               makes its own operands of TileInputs
@@ -11,6 +11,7 @@
 //   kTwists                       whether it is short of the L1 cache's bandwidth
 
 #include "kernels/cuda/compact/split_k.cuh"
+#include "kernels/cuda/compact/wgmma.cuh"
 
 namespace sparseline::cuda::compact {
 
@@ -90,7 +91,7 @@ class InputStream {
   int to_other_half_ = kTwists ? opaque(is_twisted() ? -32 : 32) : 32;
 };
 
-template <template <int> class Reader, int kShape, bool kBf16>
+template <template <int, int> class Reader, int kShape, bool kBf16>
 __global__ void __launch_bounds__(kWarpShapes[kShape].most_warps* kWarp, 1)
     multiply_tiles(const __grid_constant__ Product product,
                    const __grid_constant__ Schedule schedule) {
@@ -100,11 +101,12 @@ __global__ void __launch_bounds__(kWarpShapes[kShape].most_warps* kWarp, 1)
   const Split split(product, schedule);
   if (split.first_row() >= product.rows) return;
   const auto walk = Walk<kStrips>::of(split, product.tiling, schedule);
-  Reader<kStrips> reader(product.weights, walk, schedule, split.memory());
+  Reader<kStrips, kGroups> reader(product.weights, walk, schedule, split.memory());
   split.start();
+  wait_then_admit_next_kernel();
 
-  InputStream<kGroups, Reader<kStrips>::kTwists && kGroups <= 2> stream(product, split.first_row(),
-                                                                        split.first_tile());
+  InputStream<kGroups, decltype(reader)::kTwists && kGroups <= 2> stream(product, split.first_row(),
+                                                                         split.first_tile());
   std::array<StripSums<kGroups>, kStrips> sums{};
   for (int step = 0; step < walk.steps; step += kStrips) {
     auto inputs = stream.load();
@@ -137,10 +139,11 @@ inline Grid grid_of(const Tiling& tiling, const Schedule& schedule) {
   return {.blocks = schedule.blocks(tiling),
           .threads = schedule.warps * kWarp,
           .shared_bytes = schedule.shared_bytes(),
-          .cluster = schedule.cluster()};
+          .cluster = schedule.cluster(),
+          .overlaps = true};
 }
 
-template <template <int> class Reader>
+template <template <int, int> class Reader>
 void multiply_with(const Queue& queue, const Product& product, const Schedule& schedule) {
   const bool bf16 = queue.target.element == ElementType::bf16;
   static_assert(kWarpShapes.size() == 6);

@@ -8,14 +8,27 @@
 namespace sparseline::cuda::compact {
 
 /// y = clamp(x weights^T + bias)
-struct Product {
-  Weights weights;
-  Tiling tiling;
+struct Batch {
   int rows;
   Rows<const Bits> x;  ///< Each row is made of aligned vectors, and padded with zeros.
   Rows<Bits> y;
   const float* bias;  ///< May be null.
   Epilogue epilogue;
+
+  /// At most `count` of the rows, from `first` on.
+  [[nodiscard]] constexpr Batch part(int first, int count) const {
+    return {count < rows - first ? count : rows - first,
+            {x[first], x.stride},
+            {y[first], y.stride},
+            bias,
+            epilogue};
+  }
+};
+
+/// The same, with weights in tiles.
+struct Product : Batch {
+  Weights weights;
+  Tiling tiling;
 };
 
 /// Some tiles, from the start of a strip on, written out with their zeros and their padding.

@@ -44,6 +44,14 @@ bool suits(const WarpShape& shape, int rows) {
 
 }  // namespace
 
+Pins::Pins(const Settings& settings)
+    : shape(settings.find("compact.shape")),
+      warps(settings.find("compact.warps")),
+      cluster_bits(settings.find("compact.cluster_bits")),
+      wide(settings.find("compact.wide")),
+      chunks(settings.find("compact.chunks")),
+      splits(settings.find("compact.splits")) {}
+
 std::int64_t Schedule::blocks(const Tiling& tiling) const {
   return std::int64_t{ceil_div(tiling.outputs, kWarpShapes[shape].outputs())}
          << (cluster_bits + row_bits);
@@ -86,7 +94,7 @@ Schedule choose_schedule(const Workload& workload, int rows, const Limits& limit
   double least = INFINITY;
   for (int shape = 0; shape < std::ssize(kWarpShapes); ++shape) {
     if (pins.shape ? shape != *pins.shape : !suits(kWarpShapes[shape], rows)) continue;
-    for (int warps = 1; warps <= kWarpShapes[shape].most_warps; warps *= 2) {
+    for (int warps = 1; warps <= kWarpShapes[shape].most_warps; warps += pins.warps ? 1 : warps) {
       for (int bits = 0; 1 << bits <= std::min(kLargestCluster, limits.largest_cluster); ++bits) {
         if (warps != pins.warps.value_or(warps) || bits != pins.cluster_bits.value_or(bits))
           continue;

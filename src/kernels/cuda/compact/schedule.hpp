@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/compact/tiles.hpp"
 #include "kernels/cuda/target.hpp"
+#include "kernels/settings.hpp"
 
 namespace sparseline::cuda::compact {
 
@@ -71,9 +72,15 @@ struct Workload {
 
 /// What a test fixes of a schedule.
 struct Pins {
+  Pins() = default;
+  explicit Pins(const Settings& settings);
+
   std::optional<int> shape;
   std::optional<int> warps;
   std::optional<int> cluster_bits;
+  std::optional<int> wide;
+  std::optional<int> chunks;
+  std::optional<int> splits;
 };
 
 /// With weights that come from the device's memory, as a model's do.

@@ -30,10 +30,6 @@ class WarpMemory {
   std::byte* start_;
 };
 
-/// The shuffle tells the compiler that the lanes agree, and keeps it from working the value out
-/// again.
-__device__ inline int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
-
 template <int kShape, bool kBf16>
 class SplitK {
  public:

@@ -39,6 +39,9 @@ struct Dense final : Kernel {
 /// What the library gets of the workspace. Its manual asks for this much on Hopper.
 inline constexpr std::size_t kLibraryBytes = std::size_t{32} << 20U;
 
+/// Of the plain product that a framework would ask for.
+double plain_seconds(const Problem& problem);
+
 void enqueue(const Dense& dense, const Call& call);
 void start_library();
 bool is_installed();

@@ -85,6 +85,10 @@ bool has_library() {
 
 }  // namespace
 
+double plain_seconds(const Problem& problem) {
+  return dense_for(problem, false).cost(problem.rows).seconds;
+}
+
 void Dense::launch(const Call& call) const {
   if constexpr (kHasCuda) enqueue(*this, call);
 }

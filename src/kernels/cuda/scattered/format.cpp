@@ -101,20 +101,15 @@ Tile decode(std::span<const Vector> record) {
 
 }  // namespace
 
-compact::Format format() {
+compact::Family family() {
   compact::Format format{"scattered",
                          vectors_for,
                          encode,
                          decode,
                          [](int vectors) { return compact::Footprint{kScratchBytes, vectors}; },
-                         [](double vectors) { return std::max(68.0, 2 * vectors - 10); },
-                         nullptr,
-                         nullptr};
-  if constexpr (kHasCuda) {
-    format.multiply = multiply;
-    format.expand = expand;
-  }
-  return format;
+                         [](double vectors) { return std::max(68.0, 2 * vectors - 10); }};
+  if constexpr (kHasCuda) format.launches = &launches();
+  return family_of(format);
 }
 
 }  // namespace sparseline::cuda::scattered

@@ -63,9 +63,8 @@ class Cursor {
   std::uint32_t word_;
 };
 
-void multiply(const Queue& queue, const compact::Product& product,
-              const compact::Schedule& schedule);
-void expand(const Queue& queue, const compact::Expansion& expansion,
-            const compact::Footprint& footprint);
+const compact::Launches& launches();
+void multiply_wide(const Queue& queue, const compact::Product& product,
+                   const compact::WideSchedule& schedule, std::byte* workspace);
 
 }  // namespace sparseline::cuda::scattered

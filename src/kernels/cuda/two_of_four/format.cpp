@@ -60,20 +60,15 @@ Tile decode(std::span<const Vector> vectors) {
 
 }  // namespace
 
-compact::Format format() {
+compact::Family family() {
   compact::Format format{"two_of_four",
                          vectors_for,
                          encode,
                          decode,
                          [](int /*vectors*/) { return compact::Footprint{0, 0}; },
-                         [](double /*vectors*/) { return 35.0; },
-                         nullptr,
-                         nullptr};
-  if constexpr (kHasCuda) {
-    format.multiply = multiply;
-    format.expand = expand;
-  }
-  return format;
+                         [](double /*vectors*/) { return 35.0; }};
+  if constexpr (kHasCuda) format.launches = &launches();
+  return family_of(format);
 }
 
 }  // namespace sparseline::cuda::two_of_four

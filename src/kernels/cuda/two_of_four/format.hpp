@@ -42,9 +42,8 @@ constexpr std::uint64_t group_at(const Record& record, int output, int group) {
                                                                     << (indices >> 2U & 3U) * 16;
 }
 
-void multiply(const Queue& queue, const compact::Product& product,
-              const compact::Schedule& schedule);
-void expand(const Queue& queue, const compact::Expansion& expansion,
-            const compact::Footprint& footprint);
+const compact::Launches& launches();
+void multiply_wide(const Queue& queue, const compact::Product& product,
+                   const compact::WideSchedule& schedule, std::byte* workspace);
 
 }  // namespace sparseline::cuda::two_of_four

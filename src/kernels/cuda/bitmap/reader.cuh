@@ -1,0 +1,92 @@
+#pragma once
+
+#include "kernels/cuda/bitmap/format.hpp"
+#include "kernels/cuda/compact/decode.cuh"
+
+namespace sparseline::cuda::bitmap {
+
+/// Decodes this many quads at once, which take that many registers twice over.
+template <int kQuads>
+class Decoder {
+ public:
+  static constexpr int kScratchBytes = 0;
+
+  __device__ explicit Decoder(uint4* /*scratch*/) {}
+
+  __device__ void open(uint4* record, unsigned vectors) {
+    const auto& header = *reinterpret_cast<const Header*>(record);
+    const uint2 masks = reinterpret_cast<const uint2*>(header.masks.data())[lane_id()];
+    masks_ = {compact::opaque(masks.x), compact::opaque(masks.y)};
+    offset_ = header.offsets[lane_id()];
+    modulus_ = compact::opaque(modulus_for(vectors));
+    values_ = compact::shared_address(record + kHeaderVectors);
+    repeat_first_lines(record + kHeaderVectors, record + vectors);
+  }
+
+  __device__ uint4 fragment(int step, int half) {
+    const int quad = 4 * step + 2 * half;
+    if (quad % kQuads == 0) decode(masks_[quad / 8], quad % 8);
+    const auto* const own = &pairs_[quad % kQuads];
+    return {own[0][0], own[0][1], own[1][0], own[1][1]};
+  }
+
+  __device__ static void close() {}
+
+ private:
+  /// An offset cannot move on until its load has left, so the quads take turns.
+  __device__ void decode(Word mask, int first) {
+    std::array<unsigned, kQuads> offsets;
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) {
+      offsets[i] = offset_;
+      offset_ = wrap(
+          __dp4a(mask & 0x01010101U << (first + i), 0x01010101U * (kLine >> (first + i)), offset_),
+          modulus_);
+    }
+    const auto has = [&](int i, int place) { return (mask & 1U << (8 * place + first + i)) != 0; };
+    const auto load = [&](int i, int place, Word& weight) {
+      if (!has(i, place)) return;
+      asm volatile("ld.shared.u16 %0, [%1];" : "=r"(weight) : "r"(values_ + offsets[i]) : "memory");
+      offsets[i] += kLine;
+    };
+    pairs_ = {};
+#pragma unroll
+    for (int pair = 0; pair < 2; ++pair) {
+      if constexpr (kQuads == 8) uppers_ = {};
+#pragma unroll
+      for (int i = 0; i < kQuads; ++i) load(i, 2 * pair, pairs_[i][pair]);
+#pragma unroll
+      for (int i = 0; i < kQuads; ++i) load(i, 2 * pair + 1, uppers_[i]);
+#pragma unroll
+      for (int i = 0; i < kQuads; ++i) {
+        // Clearing the upper halves takes more instructions than testing their bits again.
+        if (kQuads == 8 || has(i, 2 * pair + 1)) {
+          asm volatile("prmt.b32 %0, %0, %1, 0x5410;" : "+r"(pairs_[i][pair]) : "r"(uppers_[i]));
+        }
+      }
+    }
+  }
+
+  __device__ static void repeat_first_lines(const uint4* lines, uint4* end) {
+    if (lane_id() < kRepeatedVectors) {
+      const uint4 own = lines[lane_id()];
+      const Word next = lines[lane_id() + 1].x;
+      const auto shifted = [](Word low, Word high) { return __funnelshift_r(low, high, 16); };
+      end[lane_id()] = {shifted(own.x, own.y), shifted(own.y, own.z), shifted(own.z, own.w),
+                        shifted(own.w, next)};
+    }
+    __syncwarp();
+  }
+
+  std::array<Word, 2> masks_{};
+  std::array<std::array<Word, 2>, kQuads> pairs_{};
+  std::array<Word, kQuads> uppers_{};
+  Word values_ = 0;
+  unsigned offset_ = 0;
+  unsigned modulus_ = 0;
+};
+
+template <int kStrips, int kGroups>
+using Reader = compact::DecodingReader<Decoder<kStrips == 2 && kGroups == 2 ? 8 : 4>, kStrips>;
+
+}  // namespace sparseline::cuda::bitmap
