@@ -26,7 +26,8 @@ endif()
 if(SPARSELINE_HAS_CUDA)
   target_sources(sparseline_bench PRIVATE bench/cublas.cpp bench/cusparse.cpp bench/cusparse_api.cpp
     bench/vendor_loop.cu bench/vendor_trial.cpp bench/layers/conversions.cu bench/layers/cublas_ways.cpp
-    bench/layers/cusparse_ways.cpp bench/layers/gpu_arena.cpp bench/layers/compact_contest.cpp)
+    bench/layers/cusparse_ways.cpp bench/layers/gpu_arena.cpp bench/layers/compact_contest.cpp
+    bench/layers/cusparselt.cpp)
 endif()
 sparseline_as_one_unit(sparseline_bench)
 

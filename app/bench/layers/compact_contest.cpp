@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "bench/layers/cusparselt.hpp"
 #include "bench/on_gpu.hpp"
 #include "bench/verify.hpp"
 #include "core/element.hpp"
@@ -59,7 +60,8 @@ class GpuCompactContest final : public CompactContest {
     do {
       layers_.push_back(Linear::State::make(
           {weights_.values.data(), weights_.rows, weights_.columns, rules.type}, {},
-          {.device = Device::cuda, .keep_dense = rules.keep_dense}, {}, rules.portable));
+          {.device = Device::cuda, .rows = rules.hint, .keep_dense = rules.keep_dense},
+          sparseline::Settings("compact.overlap=0"), rules.portable));
     } while (
         needs_more(layers_.size(), layers_[0].bytes() - (rules.keep_dense ? dense_bytes() : 0)));
     do {
@@ -70,7 +72,7 @@ class GpuCompactContest final : public CompactContest {
 
   std::vector<Entrant> run(int rows) override {
     prepare(rows);
-    return {time_sparseline(), time_cublas()};
+    return {time_sparseline(), time_cublas(), time_cusparselt()};
   }
 
   [[nodiscard]] std::string device_name() const override { return device::gpu_name(); }
@@ -92,8 +94,10 @@ class GpuCompactContest final : public CompactContest {
         input_.values[input_.index(row, input)] = to_bits(random.between(-1, 1), rules_.type);
       }
     });
+    const auto padded = static_cast<std::size_t>(round_up(rows, cusparselt::kRowMultiple));
+    input_.values.resize(padded * input_.columns);
     stream_.upload(x_, input_.values);
-    y_.reserve(static_cast<std::size_t>(rows) * weights_.rows);
+    y_.reserve(padded * weights_.rows);
     expected_ = {reference(0), reference(rows - 1)};
   }
 
@@ -187,6 +191,18 @@ class GpuCompactContest final : public CompactContest {
                            copies.size(), dense_bytes(), multiply));
     }
     return std::ranges::min(ways, {}, [](const Entrant& way) { return way.timing.median; });
+  }
+
+  Entrant time_cusparselt() {
+    const ConstTensorView weight{weights_.values.data(), weights_.rows, weights_.columns,
+                                 rules_.type};
+    if (const auto obstacle = cusparselt::obstacle(weight))
+      return {.name = "cusparselt", .skipped = obstacle};
+    std::size_t copies = 1;
+    while (needs_more(copies, dense_bytes() / 2)) ++copies;
+    const auto [multiply, bytes] =
+        cusparselt::plan(weight, copies, x_.get(), y_.get(), input_.rows, stream_);
+    return timed({.name = "cusparselt", .way = "searched"}, copies, bytes, multiply);
   }
 
   CompactRules rules_;

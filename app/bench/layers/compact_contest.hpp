@@ -10,14 +10,15 @@ struct CompactRules {
   bool cold;
   bool keep_dense;
   bool portable;
+  std::int64_t hint = 0;  ///< LinearOptions::rows.
 };
 
-/// One layer of 16 bits on the GPU: a Linear, with its default packing, beside dense cuBLAS.
+/// One layer of 16 bits on the GPU: a Linear beside dense cuBLAS, and cuSPARSELt for 2:4.
 class CompactContest {
  public:
   virtual ~CompactContest() = default;
 
-  /// Times both on seeded rows, and checks their results.
+  /// Times each on seeded rows, and checks their results.
   virtual std::vector<Entrant> run(int rows) = 0;
 
   [[nodiscard]] virtual std::string device_name() const = 0;
