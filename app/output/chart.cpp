@@ -22,6 +22,27 @@ bool is_drawable(const Spot& spot) {
   return std::isnormal(spot.x) && std::isnormal(spot.y) && spot.x > 0 && spot.y > 0;
 }
 
+/// The spots that a range on one axis leaves in view, and those at which their line crosses its
+/// ends.
+std::vector<Spot> spots_in_view(const Series& series, const Axis& axis, double Spot::* along) {
+  const auto [low, high] = axis.range.value_or(Range(0, INFINITY));
+  std::vector<Spot> spots;
+  const Spot* last = nullptr;
+  for (const Spot& spot : series.spots) {
+    if (!is_drawable(spot)) continue;
+    if (low <= spot.*along && spot.*along <= high) spots.push_back(spot);
+    const Spot* const before = std::exchange(last, &spot);
+    if (before == nullptr || series.line == Series::Line::none) continue;
+    for (const double end : {low, high}) {
+      if ((before->*along < end) == (spot.*along < end)) continue;
+      const double share = std::log(end / before->*along) / std::log(spot.*along / before->*along);
+      spots.push_back({before->x * std::pow(spot.x / before->x, share),
+                       before->y * std::pow(spot.y / before->y, share)});
+    }
+  }
+  return spots;
+}
+
 /// From values to places between two edges of the plot.
 class Scale {
  public:
@@ -30,7 +51,8 @@ class Scale {
       : from_(from), to_(to), chosen_(axis.range.has_value()), given_ticks_(axis.ticks) {
     const double around_marks = axis.ticks.empty() ? 0.12 : 0.05;
     for (const Series& series : chart.series) {
-      for (const Spot& spot : series.spots) {
+      for (const Spot& spot : value == &Spot::y ? spots_in_view(series, chart.x, &Spot::x)
+                                                : spots_in_view(series, chart.y, &Spot::y)) {
         if (!is_drawable(spot)) continue;
         // Lines may end at the edge, but marks must not sit on it.
         const double room = spot.mark == Mark::none ? margin : around_marks;

@@ -60,6 +60,14 @@ def test_title_size_and_ranges(sparseline, plot, picture, texts_of):
     assert texts >= {"<A & B>", "0.01", "100000", "1 outside the axes"}
 
 
+def test_the_other_axis_fits_what_a_range_leaves_in_view(sparseline, given, texts_of):
+    plot = ["lab", "roofline", given(ROOFS + "AI 1e-9 5\nFLOPS 1e-7 3000\n"), "--chart", "c.svg"]
+    sparseline(*plot, "--x-range", "0.2:9")
+    ticks = [float(text) for text in texts_of("c.svg") if re.fullmatch(r"[\d.e-]+", text)]
+    assert min(ticks) == 0.2
+    assert 200 in ticks  # Where the roof enters the picture.
+
+
 def test_roofs_are_named_along_their_lines(sparseline, plot, picture):
     sparseline(*plot, "--chart", "c.svg")
     turns = {
