@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import pytest
 from pytest import approx  # noqa: PT013
@@ -380,6 +381,15 @@ def test_real_ncu_files(placed, data, name, expected):
     last = placed(data / f"lab/ncu/{name}.csv")["points"][-1]
     keys = ["seconds", "gflops", "intensity_L1", "intensity_L2", "intensity_HBM"]
     assert [last[key] for key in keys] == approx(expected, rel=5e-5)
+
+
+def test_a_real_page_of_ncu(placed):
+    points = placed(Path(__file__).with_name("recorded") / "ncu-reduction.txt")["points"]
+    assert [re.search(r"reduce<(\d+)>", point["name"])[1] for point in points] == ["1", "8", "64"]
+    flops, seconds = 723_533_824 + 134_217_728 + 2 * 4_294_967_296, 959_534.27 / 1.96e9
+    expected = [seconds, flops / seconds / 1e9, flops / 403.18e6, flops / 606.7e6, flops / 405.06e6]
+    keys = ["seconds", "gflops", "intensity_L1", "intensity_L2", "intensity_HBM"]
+    assert [points[-1][key] for key in keys] == approx(expected)
 
 
 def test_real_likwid_and_plot_data(placed, data):
