@@ -235,11 +235,13 @@ assert os.waitpid(child, 0)[1] == 0
 
 def test_compiles_whole_with_dynamic_shapes(where):
     dense, sparse = pair(device=where)
-    compiled = torch.compile(sparse[0], fullgraph=True, dynamic=True)
-    with torch.no_grad():
-        expect_close(compiled(rows(2, 3, device=where)), dense[0](rows(2, 3, device=where)))
-        with torch.compiler.set_stance("fail_on_recompile"):
-            expect_close(compiled(rows(4, 9, device=where)), dense[0](rows(4, 9, device=where)))
+    # For a bias on the CPU, Inductor would spend many seconds in the C++ compiler.
+    place = 3 if where.type == "cpu" else 0
+    compiled = torch.compile(sparse[place], fullgraph=True, dynamic=True)
+    for shape, stance in (((2, 3), "default"), ((4, 9), "fail_on_recompile")):
+        x = rows(*shape, device=where, width=dense[place].in_features)
+        with torch.no_grad(), torch.compiler.set_stance(stance):
+            expect_close(compiled(x), dense[place](x))
 
 
 def test_one_compiled_graph_serves_all_layers_of_a_shape():

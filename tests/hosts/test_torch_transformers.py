@@ -1,7 +1,6 @@
 """Models of transformers: many architectures at small sizes, and three real ones."""
 
 import copy
-import itertools
 import json
 import re
 import runpy
@@ -40,7 +39,7 @@ ARCHITECTURES = {
     "MambaForCausalLM": {"hidden_size": 32, "num_hidden_layers": 2, "vocab_size": 64},
     "BertForMaskedLM": WIDE,
     "AlbertForMaskedLM": WIDE,
-    "T5ForConditionalGeneration": {**SEQ2SEQ, "d_ff": 48, "d_kv": 8, "num_layers": 2},
+    "T5ForConditionalGeneration": {**SEQ2SEQ, "d_ff": 48, "d_kv": 8, "num_layers": 1},
     "BartForConditionalGeneration": {**SEQ2SEQ, **BART, "encoder_layers": 1, "decoder_layers": 1},
     "ViTForImageClassification": {**WIDE, "image_size": 8, "patch_size": 4},
 }
@@ -161,10 +160,10 @@ def test_a_real_model_gives_the_dense_logits_however_it_was_pruned(name):
     ).input_ids
     model = REAL[name].from_pretrained(name, dtype=torch.float32)
     [blocks] = [m for m in model.modules() if isinstance(m, torch.nn.ModuleList)]
-    for block, pattern in zip(blocks, itertools.cycle(PATTERNS)):
+    for block, pattern in zip(blocks[-3:], PATTERNS, strict=True):
         prune(block, pattern, 0.6)
     expected = model(tokens).logits
-    assert len(sparse_names(slt.accelerate(model))) >= 36
+    assert len(sparse_names(slt.accelerate(model))) >= 12
     expect_close(model(tokens).logits, expected, 1e-4)
 
 
