@@ -120,9 +120,10 @@ Step step_of(const Layer& layer, const Matrix& ones, std::int64_t rows, bool by_
       return apply_sparse_layer(in, rows, weights, layer);
     };
   }
-  if (layer.bias_rule != BiasRule::always && !layer.bias.empty())
+  if (layer.bias_rule != BiasRule::always && !layer.bias.empty()) {
     fail<SystemError>(
         "it takes the challenge's bias rule only with a ReLU and one bias of at most 0");
+  }
   std::vector<float> bias(layer.weights.columns());
   for (std::int64_t i = 0; i < std::ssize(bias); ++i) bias[i] = bias_of(layer, i);
   return FullLayer{ones,
