@@ -54,8 +54,7 @@ struct Library {
   /// Throws SystemError if the library is absent or the problem is too large for it.
   std::vector<Way> (*ways)(const LayerProblem&);
 
-  bool bf16 = false;    ///< Whether it rounds the weights, the input and the output to that.
-  bool sparse = false;  ///< On the CPU: whether it holds only the non-zeros.
+  bool bf16 = false;  ///< Whether it rounds the weights, the input and the output to that.
 };
 
 /// One input and its output on one device, and the means to time what computes one from the other.

@@ -24,18 +24,4 @@ Way in_turn(std::vector<Way> copies) {
   return way;
 }
 
-std::vector<Way> cold_ways(const Library& library, const LayerProblem& problem) {
-  const double bytes = library.sparse ? 8 * static_cast<double>(problem.weights.nonzeros() + 1)
-                                      : 4.0 * problem.inputs() * problem.outputs();
-  std::vector<std::vector<Way>> copies;
-  for (std::size_t copy = 0; copy < copies_for(problem, bytes); ++copy) {
-    const std::vector<Way> ways = library.ways(problem);
-    copies.resize(ways.size());
-    for (std::size_t i = 0; i < ways.size(); ++i) copies[i].push_back(ways[i]);
-  }
-  std::vector<Way> ways;
-  for (std::vector<Way>& same : copies) ways.push_back(in_turn(std::move(same)));
-  return ways;
-}
-
 }  // namespace sparseline::bench

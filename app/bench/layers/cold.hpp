@@ -13,7 +13,4 @@ std::size_t copies_for(const LayerProblem& problem, double bytes);
 
 Way in_turn(std::vector<Way> copies);
 
-/// For a library in fp32, whose ways have one copy each.
-std::vector<Way> cold_ways(const Library& library, const LayerProblem& problem);
-
 }  // namespace sparseline::bench

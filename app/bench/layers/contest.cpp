@@ -82,9 +82,8 @@ std::vector<Entrant> Contest::run_linear(const LinearRules& rules, bool with_lib
   device_name_ = device::describe_processor(target.instruction_set, target.threads);
   LinearWay own = linear_way(problem, rules.hint, rules.settings);
   if (!with_libraries) return race(std::move(own.way), {});
-  std::vector<Entrant> entrants = race(std::move(own.way), [&](const Library& library) {
-    return problem.type == ElementType::fp32 ? cold_ways(library, problem) : library.ways(problem);
-  });
+  std::vector<Entrant> entrants =
+      race(std::move(own.way), [&](const Library& library) { return library.ways(problem); });
   entrants[0].bytes = own.bytes;
   return entrants;
 }

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "bench/layers/arena.hpp"
+#include "bench/layers/cold.hpp"
 #include "core/fail.hpp"
 #include "core/matrix_tools.hpp"
 #include "core/parallel.hpp"
@@ -16,23 +17,42 @@ std::vector<Way> openblas_ways(const LayerProblem& p) {
   constexpr double kMostSerialFlops = 1e8;
   std::vector<Way> ways;
   for (const bool by_output : {false, true}) {
-    const auto dense = std::make_shared<std::vector<float>>(
+    const auto dense = std::make_shared<std::vector<std::vector<float>>>(
+        copies_for(p, 4.0 * p.inputs() * p.outputs()),
         to_dense(by_output ? transposed(p.weights) : p.weights));
-    const device::Product product{p.rows,
-                                  p.outputs(),
-                                  p.inputs(),
-                                  {p.input, p.inputs()},
-                                  {dense->data(), by_output ? p.inputs() : p.outputs(), by_output},
-                                  p.output,
-                                  p.outputs()};
+    device::Product product{p.rows,
+                            p.outputs(),
+                            p.inputs(),
+                            {p.input, p.inputs()},
+                            {nullptr, by_output ? p.inputs() : p.outputs(), by_output},
+                            p.output,
+                            p.outputs()};
     for (int threads = thread_count(); threads >= 1;
          threads = threads > 1 ? (threads + 3) / 4 : 0) {
-      ways.push_back({fmt::format("{} {}, {} thread{}", by_output ? "[out][in]" : "[in][out]",
-                                  device::blas_kernels(), threads, threads == 1 ? "" : "s"),
-                      [dense, product] { device::blas_multiply(product); }, [] {}, threads});
+      std::vector<Way> copies;
+      for (const std::vector<float>& copy : *dense) {
+        product.b.data = copy.data();
+        copies.push_back({fmt::format("{} {}, {} thread{}", by_output ? "[out][in]" : "[in][out]",
+                                      device::blas_kernels(), threads, threads == 1 ? "" : "s"),
+                          [dense, product] { device::blas_multiply(product); }, [] {}, threads});
+      }
+      ways.push_back(in_turn(std::move(copies)));
       if (product.flops() > kMostSerialFlops) break;
     }
   }
+  return ways;
+}
+
+std::vector<Way> graphblas_in_turn(const LayerProblem& problem) {
+  std::vector<std::vector<Way>> copies;
+  const double bytes = 8 * static_cast<double>(problem.weights.nonzeros() + 1);
+  for (std::size_t copy = 0; copy < copies_for(problem, bytes); ++copy) {
+    const std::vector<Way> ways = graphblas_ways(problem);
+    copies.resize(ways.size());
+    for (std::size_t i = 0; i < ways.size(); ++i) copies[i].push_back(ways[i]);
+  }
+  std::vector<Way> ways;
+  for (std::vector<Way>& same : copies) ways.push_back(in_turn(std::move(same)));
   return ways;
 }
 
@@ -54,8 +74,7 @@ class CpuArena final : public Arena {
 
   [[nodiscard]] std::vector<Library> libraries() const override {
     if (problem_.type != ElementType::fp32) return {{"onednn", onednn_ways}};
-    return {{"openblas", openblas_ways},
-            {.name = "graphblas", .ways = graphblas_ways, .sparse = true}};
+    return {{"openblas", openblas_ways}, {"graphblas", graphblas_in_turn}};
   }
 
   [[nodiscard]] measure::Timing time(const Way& way, const measure::Budget& budget) const override {
