@@ -43,7 +43,7 @@ template <class Line, bool kAcross = Line::kRows == 1 && HalfLine::kLanes >= spa
 struct BundleSums {
   std::array<Line, sparse::kBundle> lines;
 
-  HWY_INLINE BundleSums() : lines(Line::template zeros<sparse::kBundle>()) {}
+  HWY_INLINE void clear() { lines = Line::template zeros<sparse::kBundle>(); }
 
   HWY_INLINE void load(const float* out, const sparse::Bundle& bundle) {
 #pragma GCC unroll 4
@@ -80,7 +80,7 @@ struct BundleSums<Line, true> {
 
   hn::Vec<Four> sums;
 
-  HWY_INLINE BundleSums() : sums(hn::Zero(Four())) {}
+  HWY_INLINE void clear() { sums = hn::Zero(Four()); }
 
   static HWY_INLINE hn::Vec<Four> gather(const float* from, const auto& at) {
     const auto one = [&](int j) HWY_ATTR { return hn::Set(Four(), from[at[j]]); };
@@ -93,7 +93,9 @@ struct BundleSums<Line, true> {
 
   template <ElementType kType>
   HWY_INLINE void add(const sparse::EdgeBundle<kType>& edges, const float* in) {
-    sums = hn::MulAdd(weights_of(Four(), edges), gather(in, edges.inputs), sums);
+    const auto [low, high] = std::bit_cast<std::array<std::uint32_t, 2>>(edges.inputs);
+    const std::array inputs{low & 0xFFFFU, low >> 16U, high & 0xFFFFU, high >> 16U};
+    sums = hn::MulAdd(weights_of(Four(), edges), gather(in, inputs), sums);
   }
 
   [[nodiscard]] HWY_INLINE Line operator[](int j) const {
@@ -101,32 +103,73 @@ struct BundleSums<Line, true> {
   }
 };
 
-/// With kAdds, it goes on from the sums in `out`. Without kFinishes, it leaves sums there.
+/// Sums kCount bundles of one pass side by side, and moves their streams on. With kAdds, it goes on
+/// from the sums in `out`.
+template <class Line, int kCount, bool kAdds, ElementType kType>
+HWY_INLINE void sum_bundles(const sparse::Bundle* bundles,
+                            const sparse::EdgeBundle<kType>** streams, const float* in,
+                            const float* out, const auto& store) {
+  constexpr int kStepsToL1 = 16;
+  constexpr int kStepsToL2 = 96;
+  std::array<BundleSums<Line>, kCount> sums;
+  std::array<const sparse::EdgeBundle<kType>*, kCount> edges;
+#pragma GCC unroll 4
+  for (int i = 0; i < kCount; ++i) {
+    kAdds ? sums[i].load(out, bundles[i]) : sums[i].clear();
+    edges[i] = streams[i];
+    streams[i] += bundles[i].length;
+  }
+  const float* lines = in + bundles->first_input * Line::kRows;
+  asm("" : "+r"(lines));  // Keeps that addition out of the loop.
+  // A single row takes edges faster than L1's few misses in flight can bring them.
+  for (int left = bundles[kCount - 1].length; Line::kRows == 1 && left >= 2; left -= 2) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kCount; ++i) {
+      hwy::Prefetch(edges[i] + kStepsToL1);
+      __builtin_prefetch(edges[i] + kStepsToL2, 0, 2);
+      sums[i].add(*edges[i]++, lines);
+      sums[i].add(*edges[i]++, lines);
+    }
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kCount; ++i) {
+    for (const auto* const end = streams[i]; edges[i] != end; ++edges[i]) {
+      hwy::Prefetch(edges[i] + 2 * kStepsToL1);
+      sums[i].add(*edges[i], lines);
+    }
+#pragma GCC unroll 4
+    for (int j = 0; j < sparse::kBundle; ++j) store(bundles[i].slots[j], sums[i][j]);
+  }
+}
+
+/// Without kFinishes, it leaves sums in `out`.
 template <class Line, bool kAdds, bool kFinishes, ElementType kType>
 std::uint64_t run_bundles(const LayerPlan& layer, const sparse::Bundles& part, const float* in,
                           float* out) {
-  constexpr int kBundlesAhead = 64;
+  using sparse::kStreams;
   Finisher<Line> finisher(layer, out);  // NOLINT(misc-const-correctness): if kFinishes, it changes.
-  const auto* edges = std::get<sparse::Edges<kType>>(part.edges).data();
-  for (const sparse::Bundle& bundle : part.bundles) {
-    BundleSums<Line> sums;
-    if constexpr (kAdds) sums.load(out, bundle);
-    const float* lines = in + bundle.first_input * Line::kRows;
-    asm("" : "+r"(lines));  // Keeps that addition out of the loop.
-    for (const auto* const end = edges + bundle.length; edges != end; ++edges) {
-      hwy::Prefetch(edges + kBundlesAhead);
-      // A single row takes edges faster than L1's few misses in flight can bring them.
-      if constexpr (Line::kRows == 1) __builtin_prefetch(edges + 4 * kBundlesAhead, 0, 2);
-      sums.add(*edges, lines);
+  const auto store = [&](std::int32_t slot, const Line& sum) HWY_ATTR {
+    if constexpr (kFinishes) {
+      finisher.store(slot, sum);
+    } else {
+      sum.store(out, slot);
     }
-#pragma GCC unroll 4
-    for (int j = 0; j < sparse::kBundle; ++j) {
-      if constexpr (kFinishes) {
-        finisher.store(bundle.slots[j], sums[j]);
-      } else {
-        sums[j].store(out, bundle.slots[j]);
+  };
+  std::array<const sparse::EdgeBundle<kType>*, kStreams> streams;
+  for (int i = 0; i < kStreams; ++i)
+    streams[i] = std::get<sparse::Edges<kType>>(part.edges).data() + part.stream_starts[i];
+  const std::span bundles(part.bundles);
+  for (std::size_t i = 0; i < bundles.size();) {
+    if constexpr (Line::kRows == 1) {
+      if (i % kStreams == 0 && i + kStreams <= bundles.size() &&
+          bundles[i].first_input == bundles[i + kStreams - 1].first_input) {
+        sum_bundles<Line, kStreams, kAdds>(&bundles[i], streams.data(), in, out, store);
+        i += kStreams;
+        continue;
       }
     }
+    sum_bundles<Line, 1, kAdds>(&bundles[i], &streams[i % kStreams], in, out, store);
+    ++i;
   }
   return finisher.live_rows();
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/element.hpp"
@@ -65,7 +66,7 @@ void add_bundle(std::span<const EdgeList> members, int pass_lines, std::vector<B
 template <ElementType kType>
 Bundles bundle_lists(std::span<const EdgeList> rest, int pass_lines) {
   std::vector<Bundle> bundles;
-  Edges<kType> edges;
+  std::array<Edges<kType>, kStreams> streams;
   while (!rest.empty()) {
     // Empty outputs keep to themselves, so that no padding brings them a NaN.
     const auto is_alike = [&](const EdgeList& other) {
@@ -73,26 +74,34 @@ Bundles bundle_lists(std::span<const EdgeList> rest, int pass_lines) {
     };
     const auto members = rest.first(
         std::ranges::count_if(rest.first(std::min<std::size_t>(kBundle, rest.size())), is_alike));
-    add_bundle(members, pass_lines, bundles, edges);
+    add_bundle(members, pass_lines, bundles, streams[bundles.size() % kStreams]);
     rest = rest.subspan(members.size());
   }
   bundles.shrink_to_fit();
-  edges.shrink_to_fit();
-  return {std::move(bundles), std::move(edges)};
+  std::array<std::size_t, kStreams> starts{};
+  Edges<kType> edges;
+  edges.reserve(std::transform_reduce(streams.begin(), streams.end(), std::size_t{0}, std::plus(),
+                                      std::ranges::size));
+  for (int i = 0; i < kStreams; ++i) {
+    starts[i] = edges.size();
+    edges.insert(edges.end(), streams[i].begin(), streams[i].end());
+  }
+  return {std::move(bundles), std::move(edges), starts};
 }
 
 /// Adds each edge to the row of its loose output.
 template <ElementType kType>
-void unbundle(std::span<const Bundle> bundles, const Edges<kType>& all, std::int32_t first_loose,
+void unbundle(const Bundles& part, const Edges<kType>& all, std::int32_t first_loose,
               std::span<RowBuilder> loose) {
-  const EdgeBundle<kType>* edges = all.data();
-  for (const auto& [slots, first_input, length] : bundles) {
+  auto next = part.stream_starts;
+  for (std::size_t i = 0; i < part.bundles.size(); ++i) {
+    const auto& [slots, first_input, length] = part.bundles[i];
     for (int j = 0; j < kBundle && (j == 0 || slots[j] != slots[j - 1]); ++j) {
-      for (const auto& step : std::span(edges, length)) {
+      for (const auto& step : std::span(all).subspan(next[i % kStreams], length)) {
         loose[slots[j] - first_loose].add(first_input + step.inputs[j], step.weight(j));
       }
     }
-    edges += length;
+    next[i % kStreams] += length;
   }
 }
 
@@ -114,9 +123,7 @@ SparseMatrix Packed::unpack() const {
   std::vector<RowBuilder> loose(layer.outputs - layer.first_loose());
   parallel_for(std::ssize(bundles), [&](std::int64_t part) {
     std::visit(
-        [&](const auto& edges) {
-          unbundle(bundles[part].bundles, edges, layer.first_loose(), loose);
-        },
+        [&](const auto& edges) { unbundle(bundles[part], edges, layer.first_loose(), loose); },
         bundles[part].edges);
   });
   LayerPlan whole = layer;

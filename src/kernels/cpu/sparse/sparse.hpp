@@ -13,6 +13,10 @@ namespace sparseline::cpu::sparse {
 /// Loose outputs are summed this many at a time, which hides the latency of FMA.
 inline constexpr int kBundle = 4;
 
+/// Bundles are dealt out to this many streams of edges. A core's prefetcher follows each, and
+/// together they come from memory sooner than one would.
+inline constexpr int kStreams = 4;
+
 /// The next edge of each output in a bundle. A shorter list is padded with weights of zero.
 template <ElementType kType>
 struct EdgeBundle {
@@ -40,8 +44,9 @@ struct Bundle {
 
 /// The loose outputs of one part.
 struct Bundles {
-  std::vector<Bundle> bundles;  ///< Pass after pass.
+  std::vector<Bundle> bundles;  ///< Pass after pass, and in each the longest first.
   std::variant<Edges<ElementType::fp32>, Edges<ElementType::fp16>, Edges<ElementType::bf16>> edges;
+  std::array<std::size_t, kStreams> stream_starts{};  ///< Among the edges.
 
   [[nodiscard]] std::size_t bytes() const;
 };
