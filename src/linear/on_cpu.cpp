@@ -25,6 +25,13 @@ class RowNumbers {
   int width_;
 };
 
+/// Shares of a call that need nothing from each other: some blocks of rows, by some of the parts.
+/// Each lays its own blocks out, which is sooner done than fetching what other cores laid out.
+struct Grid {
+  std::int64_t row_shares = 1;
+  std::int64_t part_shares = 1;
+};
+
 /// OpenBLAS has one number of threads for the whole process, which belongs to a Linear's host.
 LinearSource without_blas(LinearSource source) {
   auto& families = source.settings.families;
@@ -57,7 +64,15 @@ class CpuLinear final : public Linear::State {
   void launch(const ConstTensorView& x, const TensorView& y, std::byte* workspace,
               const RunContext& context) const override {
     const ThreadLimit limit(openmp_threads(context, target_.threads));
-    run_in_blocks(x, y, reinterpret_cast<float*>(workspace), CallThreads(context));
+    const int threads = context.parallel_for ? target_.threads : thread_count();
+    const Call call{x, y, target_.width_for(x.rows)};
+    auto* const floats = reinterpret_cast<float*>(workspace);
+    if (const auto grid = grid_for(x.rows, threads)) {
+      run_grid(call, *grid, floats, CallThreads(context));
+    } else {
+      run_blocks(call, {0, ceil_div(x.rows, call.width)}, {0, std::ssize(outline().parts)},
+                 blocks_in_flight(x.rows, call.width), floats, CallThreads(context));
+    }
   }
 
   [[nodiscard]] std::string describe(std::int64_t rows) const override {
@@ -76,6 +91,19 @@ class CpuLinear final : public Linear::State {
   }
 
  private:
+  struct Call {
+    ConstTensorView x;
+    TensorView y;
+    int width;
+  };
+
+  struct Range {
+    std::int64_t first;
+    std::int64_t end;
+
+    [[nodiscard]] std::int64_t size() const { return end - first; }
+  };
+
   [[nodiscard]] const cpu::Outline& outline() const { return kernel_->outline; }
 
   /// For a block's inputs and its outputs.
@@ -91,35 +119,77 @@ class CpuLinear final : public Linear::State {
         cpu::most_chunk_blocks(4 * widest * target_.block_rows, target_.block_rows));
   }
 
-  [[nodiscard]] std::int64_t blocks_in_flight(std::int64_t rows, int width) const {
-    return std::min(ceil_div(rows, width), target_.threads * chunk_blocks());
+  /// A share takes a whole part's outputs from its workspace to y, so they must be in order.
+  [[nodiscard]] std::int64_t most_part_shares() const {
+    return outputs_in_order_ ? std::min<std::int64_t>(target_.threads, std::ssize(outline().parts))
+                             : 1;
   }
 
-  /// The threads share the outputs of some blocks, or each has its own blocks and workspace.
-  void run_in_blocks(const ConstTensorView& x, const TensorView& y, float* workspace,
-                     const CallThreads& threads) const {
-    using Kind = cpu::Sharing::Kind;
-    const int width = target_.width_for(x.rows);
-    const std::int64_t blocks = ceil_div(x.rows, width);
-    cpu::Sharing sharing(target_);
-    sharing.add(outline(), x.rows);
-    const Kind kind = sharing.best();
-    const std::int64_t in_flight = blocks_in_flight(x.rows, width);
-    const std::int64_t lanes =
-        kind == Kind::by_rows ? std::min<std::int64_t>(blocks, target_.threads) : 1;
-    const std::int64_t grain = in_flight / lanes;
-    threads.for_each(lanes, [&](std::int64_t lane) {
-      const std::int64_t end = blocks * (lane + 1) / lanes;
-      for (std::int64_t first = blocks * lane / lanes; first < end; first += grain) {
-        run_chunk(x, y, width, first, std::min(grain, end - first),
-                  workspace + lane * grain * block_floats(width),
-                  kind == Kind::by_outputs ? threads : CallThreads());
-      }
+  [[nodiscard]] std::int64_t blocks_in_flight(std::int64_t rows, int width) const {
+    return std::min(ceil_div(rows, width) * most_part_shares(), target_.threads * chunk_blocks());
+  }
+
+  /// Of one core, for the largest share.
+  [[nodiscard]] double share_clocks(std::int64_t rows, const Grid& grid) const {
+    constexpr double kInputClocks = 1.2;
+    constexpr double kWeightBytesPerClock = 6;
+    const cpu::Cost& cost = outline().cost;
+    const int width = target_.width_for(rows);
+    const std::int64_t blocks = ceil_div(ceil_div(rows, width), grid.row_shares);
+    const std::int64_t parts = std::ssize(outline().parts);
+    const double products = real(blocks) * (width == 1 ? cost.row_clocks : cost.block_clocks);
+    const double fetching =
+        real(ceil_div(blocks, chunk_blocks())) * cost.weight_bytes / kWeightBytesPerClock;
+    return kInputClocks * real(blocks * width * outline().inputs) +
+           (products + fetching) * real(ceil_div(parts, grid.part_shares)) / real(parts);
+  }
+
+  /// Nothing if all the threads had better work on the same blocks, step by step.
+  [[nodiscard]] std::optional<Grid> grid_for(std::int64_t rows, int threads) const {
+    const std::int64_t most_row_shares =
+        std::min<std::int64_t>(ceil_div(rows, target_.width_for(rows)), threads);
+    if (!outputs_in_order_) {
+      cpu::Sharing sharing(target_);
+      sharing.add(outline(), rows);
+      if (sharing.best() == cpu::Sharing::Kind::by_outputs) return std::nullopt;
+      return Grid{sharing.best() == cpu::Sharing::Kind::by_rows ? most_row_shares : 1};
+    }
+    Grid best;
+    if (!cpu::is_worth_sharing(share_clocks(rows, best), target_)) return best;
+    for (std::int64_t row_shares = 1; row_shares <= most_row_shares; ++row_shares) {
+      const Grid grid{row_shares, std::min(threads / row_shares, most_part_shares())};
+      if (share_clocks(rows, grid) < share_clocks(rows, best)) best = grid;
+    }
+    return best;
+  }
+
+  void run_grid(const Call& call, const Grid& grid, float* workspace,
+                const CallThreads& threads) const {
+    const auto cut = [](std::int64_t count, std::int64_t share, std::int64_t shares) {
+      return Range{count * share / shares, count * (share + 1) / shares};
+    };
+    const std::int64_t shares = grid.row_shares * grid.part_shares;
+    const std::int64_t all_blocks = ceil_div(call.x.rows, call.width);
+    const std::int64_t room = blocks_in_flight(call.x.rows, call.width) / shares;
+    threads.for_each(shares, [&](std::int64_t share) {
+      run_blocks(call, cut(all_blocks, share / grid.part_shares, grid.row_shares),
+                 cut(std::ssize(outline().parts), share % grid.part_shares, grid.part_shares), room,
+                 workspace + share * room * block_floats(call.width), CallThreads());
     });
   }
 
-  void run_chunk(const ConstTensorView& x, const TensorView& y, int width, std::int64_t first_block,
-                 std::int64_t blocks, float* workspace, const CallThreads& threads) const {
+  /// The workspace has room for so many blocks.
+  void run_blocks(const Call& call, Range blocks, Range parts, std::int64_t room, float* workspace,
+                  const CallThreads& threads) const {
+    for (std::int64_t first = blocks.first; first < blocks.end; first += room) {
+      run_chunk(call, first, std::min(room, blocks.end - first), parts, workspace, threads);
+    }
+  }
+
+  void run_chunk(const Call& call, std::int64_t first_block, std::int64_t blocks, Range parts,
+                 float* workspace, const CallThreads& threads) const {
+    const ConstTensorView& x = call.x;
+    const int width = call.width;
     const auto inputs_of = [&](std::int64_t block) {
       return workspace + block * block_floats(width);
     };
@@ -130,7 +200,7 @@ class CpuLinear final : public Linear::State {
       return RowNumbers((first_block + block) * width, width, x.rows);
     };
     const auto store = [&](std::int64_t block, const cpu::Columns& columns) {
-      export_rows({outputs_of(block), rows_in(block).span()}, columns, y);
+      export_rows({outputs_of(block), rows_in(block).span()}, columns, call.y);
     };
     const cpu::ColumnTasks loads(input_slots_, width);
     threads.for_each(blocks * loads.count(), [&](std::int64_t task) {
@@ -140,7 +210,8 @@ class CpuLinear final : public Linear::State {
     // The blocks take turns at a part, whose weights are then in the cache.
     const std::int64_t at_once = outline().blocks_at_once;
     const std::int64_t turns = ceil_div(blocks, at_once);
-    threads.for_each(std::ssize(outline().parts) * turns, [&](std::int64_t task) {
+    threads.for_each(parts.size() * turns, [&](std::int64_t task) {
+      const std::int64_t part = parts.first + task / turns;
       const std::int64_t first = task % turns * at_once;
       const std::int64_t count = std::min(at_once, blocks - first);
       std::array<const float*, cpu::kMostBlocksAtOnce> in{};
@@ -151,9 +222,9 @@ class CpuLinear final : public Linear::State {
         out[i] = outputs_of(first + i);
       }
       kernel_->launch_together(
-          task / turns, {std::span(in).first(count), std::span(out).first(count), width, live});
+          part, {std::span(in).first(count), std::span(out).first(count), width, live});
       // Outputs that are in order leave while they are still in the cache.
-      const auto [first_slot, end_slot] = outline().parts[task / turns];
+      const auto [first_slot, end_slot] = outline().parts[part];
       for (std::int64_t i = 0; outputs_in_order_ && i < count; ++i) {
         store(first + i, {output_slots_, first_slot, std::min<std::int64_t>(end_slot, outputs)});
       }
