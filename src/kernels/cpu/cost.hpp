@@ -25,10 +25,13 @@ inline double dense_row_clocks(const Problem& problem) {
   return kVectorClocks * problem.pattern.cells() * 2 / problem.target.block_rows;
 }
 
-/// A single row waits for weights that come from memory, and blocks hide about half of that wait.
-/// The more streams a kernel reads, the more bytes it gets. The threads must not count here,
-/// because the family decides the bits.
+/// A single row waits for weights that come from L3 or memory, and blocks hide about half of the
+/// wait for memory. The more streams a kernel reads, the more bytes it gets. The threads must not
+/// count here, because the family decides the bits.
 inline Cost bound_by_memory(Cost cost, double bytes_per_clock, const Problem& problem) {
+  constexpr double kL3BytesPerClock = 16;
+  if (cost.weight_bytes > problem.target.l2_bytes)
+    cost.row_clocks = std::max(cost.row_clocks, cost.weight_bytes / kL3BytesPerClock);
   if (problem.cold || cost.weight_bytes > problem.target.cached_bytes()) {
     cost.row_clocks = std::max(cost.row_clocks, cost.weight_bytes / bytes_per_clock);
     cost.fetch_clocks = cost.weight_bytes / bytes_per_clock / 2;
