@@ -143,6 +143,34 @@ TEST_P(CpuTypes, OverflowToInfinityAndKeepNan) {
 INSTANTIATE_TEST_SUITE_P(All, CpuTypes, ::testing::ValuesIn(all_flavours()),
                          ::testing::PrintToStringParamName());
 
+TEST(CpuLinear, GivesTheSameBitsHoweverItSharesACall) {
+  const SparseMatrix weights = generate::random_weights(1000, 300, 0.5, 0);
+  Random random = seeded(1);
+  for (const char* const family : {"family=sparse", "family=bitmap"}) {
+    for (const int rows : {1, 2, 9, 70, 128, 700}) {
+      const std::vector<float> x = to_dense(awkward_input(random, rows, 300));
+      const auto product = [&](int threads) {
+        const Linear layer =
+            Linear::State::make(weights, {}, {.threads = threads}, Settings(family));
+        std::vector<float> y(std::size_t{1000} * rows, 7);
+        std::vector<std::byte> workspace(layer.workspace_bytes(rows), std::byte{0xFF});
+        std::int64_t most_tasks = 1;
+        const auto backwards = [&](std::int64_t count, const auto& task) {
+          most_tasks = std::max(most_tasks, count);
+          while (count-- > 0) task(count);
+        };
+        layer.run({x.data(), rows, 300}, {y.data(), rows, 1000}, {workspace, nullptr, backwards});
+        if (rows >= 70) {
+          EXPECT_GT(most_tasks, threads / 2) << family << ", " << rows << " rows";
+        }
+        return y;
+      };
+      const std::vector<float> alone = product(1);
+      for (const int threads : {3, 16}) EXPECT_TRUE(product(threads) == alone) << threads;
+    }
+  }
+}
+
 TEST(CpuLinear, TakesLittleMoreThanItsNonZerosAsABitmap) {
   for (const auto& [density, share] : {std::pair{0.5, 0.55}, {0.3, 0.35}, {0.1, 0.16}}) {
     const Linear layer = Linear::State::make(generate::random_weights(512, 4096, density, 0), {},
@@ -189,6 +217,12 @@ TEST(CpuPlan, KeepsOneRowSparseWhereTheWeightsAreCold) {
   const auto too_many = static_cast<int>(cpu::Target::here().cached_bytes() / (4 * 512 * 512)) + 1;
   EXPECT_THAT(kernel_of_first(1), ::testing::HasSubstr("dense"));
   EXPECT_THAT(kernel_of_first(too_many), ::testing::Not(::testing::HasSubstr("dense")));
+}
+
+TEST(CpuPlan, KeepsOneRowSparseWhereDenseWeightsWouldLeaveL2) {
+  const Runner runner(Network({Layer{generate::random_weights(2048, 2048, 0.1, 0)}}),
+                      {.device = Device::cpu, .rows = 1});
+  EXPECT_THAT(runner.backend().steps(1).front().kernel, ::testing::HasSubstr("bundles"));
 }
 
 }  // namespace
