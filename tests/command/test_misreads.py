@@ -110,6 +110,10 @@ def test_a_header_that_names_the_direction_holds_in_any_orientation(run, given, 
     expect(found, X[:, :1] * [0, 5])
 
 
+def test_the_columns_of_a_dense_csv_go_by_position(run, identity, given):
+    expect(run(identity, given("x3,x2,x1,x0\n5,6,7,8\n", "x.csv"))[0], [[5, 6, 7, 8]])
+
+
 def zstd(data):
     if not shutil.which("zstd"):
         pytest.skip("zstd is not installed")
