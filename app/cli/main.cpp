@@ -6,8 +6,10 @@
 #include <cstdio>
 
 #include "cli/command.hpp"
+#include "cli/watched_files.hpp"
 #include "cluster/ranks.hpp"
 #include "core/fail.hpp"
+#include "io/snapshot.hpp"
 #include "lab/experiments/workbench.hpp"
 
 namespace sparseline::cli {
@@ -67,6 +69,7 @@ int dispatch(int count, char** arguments) {
 std::optional<cluster::Failure> attempt(int count, char** arguments, int& status) {
   try {
     status = dispatch(count, arguments);
+    io::require_mapped_files_unchanged();
     if (std::fflush(stdout) != 0) fail<SystemError>("standard output cannot be written");
     return std::nullopt;
   } catch (const InputError& error) {
@@ -93,6 +96,7 @@ int main(int count, char** arguments) {
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
 #endif
   sparseline::cluster::Ranks& ranks = sparseline::cluster::world();
+  watch_large_files();
   int status = kDone;
   const auto failure = ranks.conclude(attempt(count, arguments, status));
   // The launcher kills the job when any rank fails, so the first speaks for all.

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "io/snapshot.hpp"
 
 namespace sparseline::io {
 namespace {
@@ -82,6 +83,7 @@ void OutputFile::flush() {
 }
 
 void OutputFile::commit() {
+  require_mapped_files_unchanged();
   flush();
   if (struct stat old{}; !temporary_.empty() && stat(resolved_.c_str(), &old) == 0)
     fchmod(fileno(file_), old.st_mode);

@@ -7,7 +7,6 @@
 #include "core/hash.hpp"
 #include "core/limits.hpp"
 #include "core/parallel.hpp"
-#include "core/warning.hpp"
 #include "io/fields.hpp"
 #include "io/json.hpp"
 
@@ -129,11 +128,6 @@ Model read_packed(Safetensors file, std::optional<int> wanted) {
   const std::string& text = file.metadata["network"];
   if (!kFuzzing && file.metadata["checksum"] != checksum(std::span(text))) {
     fail("the header is damaged: its checksum does not match");
-  }
-  if (!file.source.is_private()) {
-    warn(
-        "neither memory nor TMPDIR has room for a copy of the network, so its file must not be "
-        "overwritten while it is in use");
   }
   try {
     const json description = parse_json(text);

@@ -11,11 +11,13 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <map>
 #include <new>
 
 #include "core/fail.hpp"
 #include "core/interrupt.hpp"
 #include "core/resources.hpp"
+#include "core/warning.hpp"
 
 namespace sparseline::io {
 namespace {
@@ -43,14 +45,14 @@ void* map_scratch(std::size_t size) {
 
 }  // namespace
 
-struct Snapshot::File {
-  explicit File(const std::filesystem::path& path)
+struct OpenFile {
+  explicit OpenFile(const std::filesystem::path& path)
       : descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
     if (descriptor < 0) fail("{}", last_error());
   }
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-  ~File() { close(descriptor); }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() { close(descriptor); }
 
   [[nodiscard]] std::array<std::int64_t, 3> version() const {
     struct stat status{};
@@ -58,9 +60,31 @@ struct Snapshot::File {
     return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
   }
 
+  [[nodiscard]] bool has_changed() const { return version() != first_version; }
+
   int descriptor;
   std::array<std::int64_t, 3> first_version = version();
 };
+
+namespace {
+
+bool maps_in_place = false;
+std::map<std::filesystem::path, OpenFile> mapped_in_place;
+
+}  // namespace
+
+void map_large_files_in_place() { maps_in_place = true; }
+
+bool has_mapped_file_changed() noexcept {
+  return std::ranges::any_of(mapped_in_place,
+                             [](const auto& entry) { return entry.second.has_changed(); });
+}
+
+void require_mapped_files_unchanged() {
+  for (const auto& [path, file] : mapped_in_place) {
+    if (file.has_changed()) fail("{}: was overwritten while it was in use", path.string());
+  }
+}
 
 Snapshot::Snapshot(const std::filesystem::path& path) {
   constexpr double kMostOfMemory = 0.25;  // The plan and the rows need the rest.
@@ -69,30 +93,38 @@ Snapshot::Snapshot(const std::filesystem::path& path) {
   if (error) fail("{}", error.message());
   if (size == 0) return;
   const bool fits = static_cast<double>(size) <= kMostOfMemory * memory_room();
+  if (!fits && maps_in_place) {
+    mapped_in_place.try_emplace(path, path);
+    memory_ = map_file(path);
+    return;
+  }
   void* const start =
       fits ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
            : map_scratch(size);
   if (start == MAP_FAILED) {
     if (fits) throw std::bad_alloc();
+    warn(
+        fmt::format("neither memory nor TMPDIR has room for a copy of {}, so it must not be "
+                    "overwritten while it is in use",
+                    path.string()));
     memory_ = map_file(path);
     return;
   }
   if (fits) madvise(start, size, MADV_HUGEPAGE);  // If it fails, small pages do.
   memory_ = {{static_cast<const std::byte*>(start), size},
              {start, [size](void* mapped) { munmap(mapped, size); }}};
-  file_ = std::make_shared<File>(path);
+  file_ = std::make_shared<OpenFile>(path);
 }
 
 std::span<const std::byte> Snapshot::read(std::span<const std::byte> part) const {
   constexpr std::size_t kPiece = std::size_t{64} << 20U;
-  if (!is_private()) return part;
+  if (!file_) return part;
   for (auto rest = part; !rest.empty();) {
     poll_interrupt();
     const auto count = pread(file_->descriptor, const_cast<std::byte*>(rest.data()),
                              std::min(kPiece, rest.size()), rest.data() - bytes().data());
     if (count < 0) fail("{}", last_error());
-    if (count == 0 || file_->version() != file_->first_version)
-      fail("the file changed while it was read");
+    if (count == 0 || file_->has_changed()) fail("the file changed while it was read");
     rest = rest.subspan(count);
   }
   return part;

@@ -9,10 +9,11 @@
 
 namespace sparseline::io {
 
+struct OpenFile;
+
 /// A file in memory, which later writes to the file do not reach. Only the parts that are asked for
 /// are read. A file that would take too much of the free memory is read to a temporary file,
-/// which is mapped.
-/// Input errors do not name the file.
+/// which is mapped. Input errors do not name the file.
 class Snapshot {
  public:
   Snapshot() = default;
@@ -26,17 +27,21 @@ class Snapshot {
 
   [[nodiscard]] std::string_view read_text(std::span<const std::byte> part) const;
 
-  /// False if TMPDIR had no room for a copy either. The file itself is then mapped.
-  [[nodiscard]] bool is_private() const { return file_ != nullptr; }
-
   /// Keeps the bytes alive, but not the file open.
   [[nodiscard]] const std::shared_ptr<const void>& owner() const { return memory_.owner; }
 
  private:
-  struct File;
-
-  std::shared_ptr<const File> file_;
+  std::shared_ptr<const OpenFile> file_;  ///< None if the file itself is mapped.
   MappedFile memory_;
 };
+
+/// From now on a Snapshot that is too large for memory maps the file itself, which saves the copy.
+/// This is for a program that opens them on one thread, and asks the two functions below.
+void map_large_files_in_place();
+
+/// A signal's handler may call it.
+bool has_mapped_file_changed() noexcept;
+
+void require_mapped_files_unchanged();
 
 }  // namespace sparseline::io

@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -58,16 +59,33 @@ def test_a_wide_result_takes_memory_for_its_nonzeros(limited, given, tmp_path, b
     assert (scipy.sparse.load_npz(tmp_path / "y.npz") != x).nnz == 0
 
 
-@pytest.mark.parametrize("scratch", ["/var/tmp", "absent"])
-def test_a_packed_network_too_large_for_memory_is_copied_on_disk_or_else_mapped(
-    sparseline, limited, tiny, tmp_path, monkeypatch, scratch
+@pytest.mark.parametrize("change", ["none", "renamed over", "emptied", "other weights"])
+@pytest.mark.parametrize("megabytes", [1, 300], ids=["copied", "mapped"])
+def test_a_packed_network_that_changes_under_a_run(
+    sparseline, limited, tiny, tmp_path, megabytes, change
 ):
     sparseline("convert", "net", "n.safetensors", "--bias", 0)
-    os.truncate(tmp_path / "n.safetensors", 300 << 20)
-    monkeypatch.setenv("TMPDIR", scratch)
-    done = limited(1000, "n.safetensors", "in.tsv", "--output", "y.npy")
-    assert ("must not be overwritten" in done.stderr) == (scratch == "absent")
-    assert np.load(tmp_path / "y.npy").tolist() == [[7, 10], [0, 0], [3, 4]]
+    path = tmp_path / "n.safetensors"
+    other = path.read_bytes().replace(np.float32([3, 4]).tobytes(), np.float32([5, 6]).tobytes())
+    os.truncate(path, megabytes << 20)
+    os.utime(path, (0, 0))
+    os.mkfifo(tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(limited, 1000, path, "pipe", "--output", "y.npy")
+        with open(tmp_path / "pipe", "w") as rows:  # The network has been read when this opens.
+            if change == "renamed over":
+                (tmp_path / "net/n2-l1.tsv").rename(path)
+            elif change != "none":
+                path.write_bytes(b"" if change == "emptied" else other)
+            rows.write((tmp_path / "in.tsv").read_text())
+    done = running.result()
+    if megabytes == 300 and change in ("emptied", "other weights"):
+        assert done.returncode == 2
+        assert "overwritten while it was in use" in done.stderr
+        assert not (tmp_path / "y.npy").exists()
+    else:
+        assert (done.returncode, done.stderr) == (0, "")
+        assert np.load(tmp_path / "y.npy").tolist() == [[7, 10], [0, 0], [3, 4]]
 
 
 def test_threads_that_cannot_start_are_a_system_failure(limited, tiny, given):

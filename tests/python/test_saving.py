@@ -3,7 +3,6 @@
 import copy
 import itertools
 import multiprocessing
-import os
 import pickle
 import resource
 import signal
@@ -98,22 +97,28 @@ def test_a_forked_worker_is_sent_a_network_and_saves_it(tmp_path):
         np.testing.assert_array_equal(found.get(60), expected)
 
 
-def test_a_network_too_large_for_memory_outlives_its_file(tmp_path):
-    program = """
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_network_too_large_for_memory_outlives_its_file_or_warns(tmp_path, has_room):
+    program = f"""
 import os, resource, numpy, sparseline
 weights = numpy.arange(1, 90001).reshape(300, 300)
 sparseline.Network([sparseline.Layer(weights)]).save("n.safetensors")
 os.truncate("n.safetensors", 300 << 20)
 taken = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (taken + (700 << 20),) * 2)
+os.environ["TMPDIR"] = "{"/var/tmp" if has_room else "absent"}"
 network = sparseline.Network.load("n.safetensors")
-assert "/sparseline-" in open("/proc/self/maps").read()
-os.truncate("n.safetensors", 0)
+if {has_room}:
+    assert "/sparseline-" in open("/proc/self/maps").read()
+    os.truncate("n.safetensors", 0)
 assert (network(numpy.eye(300)[7]) == weights[7]).all()
 """
-    on_disk = {name: value for name, value in os.environ.items() if name != "TMPDIR"}
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=on_disk, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    assert ("must not be overwritten" in done.stderr) != has_room
 
 
-def test_a_program_of_the_release_runs():
+def test_a_kept_program_and_its_pickle_still_work():
     subprocess.run([sys.executable, KEPT / "network_api.py"], check=True)
