@@ -20,8 +20,8 @@ constexpr std::int64_t kFewestWeights = 4096;
 
 constexpr std::int64_t kRowsOfAPrompt = 128;
 
-/// Over fp32, in ONNX Runtime. With AMX that is half of the gain which Linear expects of a library.
-constexpr double kMostGainOfInt8 = 6;
+/// Over fp32, in ONNX Runtime. With AMX, Linear expects more than this of a library.
+constexpr double kMostGainOfInt8 = 7;
 
 /// Calls action(Bits{}) with the unsigned integer that is as large as an element.
 auto with_bits_of(DataType type, const auto& action) {

@@ -40,6 +40,7 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
   }
   // Packing starts OpenMP's threads, and those end with the thread that started them.
   const auto groups = std::async(std::launch::async, [&] { return pack_products(graph); }).get();
+  malloc_trim(0);  // Some layers were packed only to be judged.
   const OrtNodeFusionOptions options{kApiVersion, /*drop_constant_initializers=*/true};
   for (const std::vector<Node>& group : groups) {
     const std::vector<const OrtNode*> nodes(group.begin(), group.end());
