@@ -299,6 +299,8 @@ def test_the_benchmark(tmp_path):
     assert text.count("taken") == 2
     assert "times as fast" in text
     assert "so give --size M=N" in python(*command, status=2).stderr
+    np.save(tmp_path / "x.npy", noise(3, 256))
+    assert "an array named v0" in python(*command, "--inputs", tmp_path / "x.npy", status=2).stderr
 
 
 def test_the_benchmark_disables_optimizers(tmp_path):

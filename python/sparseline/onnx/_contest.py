@@ -6,6 +6,7 @@ import platform
 import re
 import statistics
 import time
+import zipfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 from ._session import session, summary
 
-_TURNS = 5
+_TURNS = 10
 _UNITS = {
     "avx2": "AVX2",
     "avx_vnni": "AVX-VNNI",
@@ -112,7 +113,7 @@ class _Side:
             else onnxruntime.InferenceSession(terms.model, options, ["CPUExecutionProvider"])
         )
         self.load_seconds = time.perf_counter() - start
-        self.inputs = dict(np.load(terms.inputs)) if terms.inputs else {}
+        self.inputs = _arrays_in(terms.inputs, self.session) if terms.inputs else {}
         for wanted in self.session.get_inputs():
             if wanted.name not in self.inputs:
                 self.inputs[wanted.name] = _made_up(wanted, terms.sizes)
@@ -148,6 +149,15 @@ def _take_turn(seconds: float) -> None:
 def _finish() -> Figures:
     resident, peak = (_memory(name) - _side.bytes_before for name in ("VmRSS", "VmHWM"))
     return Figures(_side.load_seconds, statistics.median(_side.times), resident, peak)
+
+
+def _arrays_in(path: Path, wanting: Any) -> dict[str, NDArray[Any]]:
+    names = [wanted.name for wanted in wanting.get_inputs()]
+    with path.open("rb") as file:
+        arrays = dict(np.load(path)) if zipfile.is_zipfile(file) else {}
+    if not arrays.keys() & names:
+        raise ValueError(f"{path} is not an .npz with an array named {' or '.join(names)}")
+    return arrays
 
 
 def _made_up(wanted: Any, sizes: dict[str, int]) -> NDArray[Any]:
