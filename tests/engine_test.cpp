@@ -89,6 +89,32 @@ TEST(Gpu, UsesClustersOnlyIfTheLoadedCodeHasThem) {
   }
 }
 
+// From 32 MB on, copies are staged. With few survivors, only they come back.
+TEST(Gpu, MovesLargeBatchesOfHostRows) {
+  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+  constexpr int kWidth = 1000;
+  constexpr int kRows = 9001;
+  const SparseMatrix shift = build_rows(kWidth, kWidth, [](std::int64_t row, RowBuilder& builder) {
+    builder.add(static_cast<std::int32_t>((row + 1) % kWidth), 1);
+  });
+  constexpr int kLayers = 40;
+  Engine engine(Network(std::vector(kLayers, Layer{shift, {-1}, BiasRule::always, {0, 1e6}})),
+                {.device = Device::cuda, .strict_fp32 = true});
+  for (const int period : {1, 7, kRows}) {
+    std::vector<float> input(std::size_t{kRows} * kWidth, 1);
+    std::vector<float> expected(input.size());
+    for (std::int64_t row = period / 2; row < kRows; row += period) {
+      input[row * kWidth + row % kWidth] = static_cast<float>(kLayers + 1 + row);
+      expected[row * kWidth + (row + kLayers) % kWidth] = static_cast<float>(1 + row);
+    }
+    std::vector<float> output(input.size(), -1);
+    const std::int64_t before = allocations();
+    engine.run(input, output);
+    EXPECT_TRUE(period == 1 || allocations() == before);
+    EXPECT_TRUE(output == expected) << "with one survivor in " << period;
+  }
+}
+
 TEST(Gpu, CapturesAnEngineAfterAWarmUpOnAnotherStream) {
   if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
   Engine engine(with_activations(generate::random_network(300, 3, 0.1, 0), 0),

@@ -1,10 +1,12 @@
 #include "core/resources.hpp"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -84,6 +86,12 @@ double address_room() {
 double memory_room() {
   const double free = 1024 * figure_in("/proc/meminfo", "MemAvailable:").value_or(INFINITY);
   return std::min({free, room_in_cgroups().bytes, address_room()});
+}
+
+void prefer_huge_pages(void* start, std::size_t bytes) {
+  constexpr std::size_t kHugePageBytes = std::size_t{2} << 20U;
+  if (std::align(kHugePageBytes, kHugePageBytes, start, bytes) == nullptr) return;
+  madvise(start, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
 }
 
 }  // namespace sparseline

@@ -2,6 +2,7 @@
 
 // What a container, a job or `ulimit` leaves this process. No limit is infinity.
 
+#include <cstddef>
 #include <filesystem>
 
 namespace sparseline {
@@ -21,5 +22,8 @@ double address_room();
 
 /// The bytes that can be allocated within all these limits, and without swapping.
 double memory_room();
+
+/// For memory that is about to be filled: far fewer page faults, if the system has such pages.
+void prefer_huge_pages(void* start, std::size_t bytes);
 
 }  // namespace sparseline

@@ -19,8 +19,8 @@ bool is_pageable(const void* address) {
   return attributes.type == cudaMemoryTypeUnregistered;
 }
 
-std::vector<Staging::Copy> pieces_of(std::span<const Staging::Copy> copies) {
-  std::vector<Staging::Copy> pieces;
+void cut_into_pieces(std::span<const Staging::Copy> copies, std::vector<Staging::Copy>& pieces) {
+  pieces.clear();
   for (const auto& [to, from, bytes] : copies) {
     for (std::size_t done = 0; done < bytes; done += kPieceBytes) {
       pieces.push_back({static_cast<std::byte*>(to) + done,
@@ -28,7 +28,6 @@ std::vector<Staging::Copy> pieces_of(std::span<const Staging::Copy> copies) {
                         std::min(kPieceBytes, bytes - done)});
     }
   }
-  return pieces;
 }
 
 }  // namespace
@@ -47,15 +46,15 @@ void Staging::run(const Stream& stream, std::span<const Copy> copies, bool uploa
     streams_.resize(kMostThreads);
     buffers_ = allocate_pinned(kMostThreads * kPieceBytes);
   }
-  const std::vector<Copy> pieces = pieces_of(copies);
+  cut_into_pieces(copies, pieces_);
   const int gpu = current_gpu();
   std::atomic<std::size_t> taken = 0;
   parallel_for(threads, [&](std::int64_t thread) {
     check(cudaSetDevice(gpu));
     const Stream& own = streams_[thread];
     std::byte* const buffer = static_cast<std::byte*>(buffers_.get()) + thread * kPieceBytes;
-    for (std::size_t next = taken++; next < pieces.size(); next = taken++) {
-      const Copy& piece = pieces[next];
+    for (std::size_t next = taken++; next < pieces_.size(); next = taken++) {
+      const Copy& piece = pieces_[next];
       if (uploads) std::memcpy(buffer, piece.from, piece.bytes);
       own.copy(uploads ? piece.to : buffer, uploads ? buffer : piece.from, piece.bytes);
       own.wait();

@@ -25,6 +25,7 @@ class Staging {
  private:
   void run(const Stream& stream, std::span<const Copy> copies, bool uploads);
 
+  std::vector<Copy> pieces_;  ///< Kept, so that a warm call allocates nothing.
   std::vector<Stream> streams_;
   Memory buffers_{nullptr, cudaFreeHost};
 };

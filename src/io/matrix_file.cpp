@@ -112,7 +112,8 @@ SparseMatrix read_whole_input(const std::filesystem::path& path, std::int64_t co
     fail("{}: has {} columns, but the network has {} inputs", path.string(), input.columns(),
          columns);
   }
-  if (std::ranges::any_of(input.values(), [](float value) { return std::isinf(value); })) {
+  if (std::ranges::count(input.values(), INFINITY, [](float value) { return std::abs(value); }) >
+      0) {
     fail("{}: holds a value that is infinite in single precision", path.string());
   }
   return input;

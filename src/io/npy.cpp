@@ -11,6 +11,7 @@
 #include "core/fail.hpp"
 #include "core/matrix_tools.hpp"
 #include "core/numbers.hpp"
+#include "core/resources.hpp"
 #include "io/elements.hpp"
 #include "io/fields.hpp"
 
@@ -29,6 +30,15 @@ std::string read_exactly(Reader& reader, std::size_t count) {
   return bytes;
 }
 
+/// Grows in steps that end at `all`, so that the last copies little.
+template <class T>
+void make_room(std::vector<T>& values, std::int64_t needed, std::int64_t all) {
+  constexpr int kGrowth = 16;
+  while (all / kGrowth >= needed) all /= kGrowth;
+  values.reserve(all);
+  prefer_huge_pages(values.data(), all * sizeof(T));
+}
+
 /// Reads in pieces, so that a header which promises too much costs no memory.
 template <class Stored, class T>
 std::vector<T> convert(Reader& reader, std::int64_t count) {
@@ -42,9 +52,7 @@ std::vector<T> convert(Reader& reader, std::int64_t count) {
     const std::int64_t done = std::ssize(values);
     const std::int64_t piece = std::min(kPiece, count - done);
     const std::string bytes = read_exactly(reader, piece * sizeof(Stored));
-    if (std::cmp_greater(done + piece, values.capacity())) {
-      values.reserve(std::min(count, 16 * (done + piece)));
-    }
+    if (std::cmp_greater(done + piece, values.capacity())) make_room(values, done + piece, count);
     values.resize(done + piece);
     for (std::int64_t i = 0; i < piece; ++i) {
       Stored stored;

@@ -110,7 +110,7 @@ Snapshot::Snapshot(const std::filesystem::path& path) {
     memory_ = map_file(path);
     return;
   }
-  if (fits) madvise(start, size, MADV_HUGEPAGE);  // If it fails, small pages do.
+  if (fits) prefer_huge_pages(start, size);
   memory_ = {{static_cast<const std::byte*>(start), size},
              {start, [size](void* mapped) { munmap(mapped, size); }}};
   file_ = std::make_shared<OpenFile>(path);

@@ -1,11 +1,10 @@
 #include "chain/cpu/arena.hpp"
 
-#include <sys/mman.h>
-
 #include <memory>
 #include <new>
 
 #include "core/numbers.hpp"
+#include "core/resources.hpp"
 
 namespace sparseline::cpu {
 namespace {
@@ -29,7 +28,7 @@ float* Arena::allocate(std::size_t count) {
     std::size_t bytes = slab.size_bytes();
     std::align(kHugePageBytes, wanted * sizeof(float), start, bytes);
     room_ = {static_cast<float*>(start), wanted};
-    madvise(start, room_.size_bytes(), MADV_HUGEPAGE);  // If it fails, small pages do.
+    prefer_huge_pages(start, room_.size_bytes());
   }
   float* const taken = room_.data();
   room_ = room_.subspan(count);

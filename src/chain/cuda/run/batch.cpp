@@ -166,19 +166,18 @@ class CudaBatch final : public Batch {
     stream_.wait();
   }
 
-  /// The host writes the zeros of the dead rows itself.
+  /// They arrive at the start of the output, and move apart from the last one on. The host writes
+  /// the zeros of the dead rows itself.
   void fetch_live_rows(float* output, std::int64_t width) {
-    std::vector<const float*> sources(input_rows_);
-    if (live_.bound() > 0) {
-      survivors_.resize(live_.bound() * width);
-      download(survivors_);
-      for (std::int64_t i = 0; const std::int32_t row : rows())
-        sources[row] = &survivors_[width * i++];
+    const std::span<const RowSource> live = live_.fetch();
+    if (!live.empty()) download({output, live.size() * width});
+    for (std::int64_t i = std::ssize(live); i-- > 0 && live[i].number != i;) {
+      std::copy_n(output + i * width, width, output + live[i].number * width);
     }
     parallel_ranges(input_rows_, 1 + (1 << 18) / width, [&](std::int64_t begin, std::int64_t end) {
-      std::fill(output + begin * width, output + end * width, 0.0F);
       for (std::int64_t row = begin; row < end; ++row) {
-        if (sources[row] != nullptr) std::copy_n(sources[row], width, output + row * width);
+        if (std::ranges::binary_search(live, row, {}, &RowSource::number)) continue;
+        std::fill_n(output + row * width, width, 0.0F);
       }
     });
   }
@@ -381,7 +380,6 @@ class CudaBatch final : public Batch {
   int done_ = 0;
   bool dying_ = true;  ///< Whether compacting after every step is likely to pay.
 
-  std::vector<float> survivors_;
   device::Buffer<std::uint64_t> hashes_;
   device::Buffer<RowPair> pairs_;
   device::Buffer<std::uint8_t> differs_;

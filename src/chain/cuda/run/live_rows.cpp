@@ -7,6 +7,7 @@ namespace sparseline::cuda {
 void LiveRows::reserve(std::int32_t rows) {
   if (rows <= reserved_) return;
   reserved_ = -1;
+  fetched_.resize(rows);
   rows_.reserve(rows);
   staged_.reserve(rows);
   reach_.reserve(rows);
@@ -38,6 +39,14 @@ void LiveRows::settle() {
   if (*count == bound_) gapped_ = had_gaps_;
   bound_ = *count;
   exact_ = true;
+}
+
+std::span<const RowSource> LiveRows::fetch() {
+  if (!exact_) settle();
+  if (bound_ == 0) return {};
+  stream_.copy(fetched_.data(), rows_.get(), bound_ * sizeof(RowSource));
+  stream_.wait();
+  return std::span(fetched_).first(bound_);
 }
 
 RowSet LiveRows::view() const {

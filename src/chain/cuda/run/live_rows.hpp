@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "chain/cuda/passes/passes.hpp"
@@ -27,6 +28,9 @@ class LiveRows {
   /// Notes that a step has written row r to place r.
   void gaps_closed() { gapped_ = false; }
 
+  /// The list in ascending order, on the host until the next call. Allocates nothing.
+  std::span<const RowSource> fetch();
+
   [[nodiscard]] RowSet view() const;
   [[nodiscard]] const RowSource* list() const { return rows_.get(); }
   [[nodiscard]] std::int32_t bound() const { return bound_; }
@@ -40,6 +44,7 @@ class LiveRows {
 
   const device::Stream& stream_;
   const Target& target_;
+  std::vector<RowSource> fetched_;
   device::Buffer<RowSource> rows_;
   device::Buffer<RowSource> staged_;
   device::Buffer<std::int32_t> reach_;
