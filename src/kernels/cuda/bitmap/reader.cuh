@@ -5,8 +5,9 @@
 
 namespace sparseline::cuda::bitmap {
 
-/// Decodes this many quads at once, which take that many registers twice over.
-template <int kQuads>
+/// Decodes `kQuads` at once. The upper half of a pair is either cleared before it may be loaded, or
+/// has its bit tested again, which takes fewer instructions but more registers.
+template <int kQuads, bool kClears>
 class Decoder {
  public:
   static constexpr int kScratchBytes = 0;
@@ -52,15 +53,14 @@ class Decoder {
     pairs_ = {};
 #pragma unroll
     for (int pair = 0; pair < 2; ++pair) {
-      if constexpr (kQuads == 8) uppers_ = {};
+      if constexpr (kClears) uppers_ = {};
 #pragma unroll
       for (int i = 0; i < kQuads; ++i) load(i, 2 * pair, pairs_[i][pair]);
 #pragma unroll
       for (int i = 0; i < kQuads; ++i) load(i, 2 * pair + 1, uppers_[i]);
 #pragma unroll
       for (int i = 0; i < kQuads; ++i) {
-        // Clearing the upper halves takes more instructions than testing their bits again.
-        if (kQuads == 8 || has(i, 2 * pair + 1)) {
+        if (kClears || has(i, 2 * pair + 1)) {
           asm volatile("prmt.b32 %0, %0, %1, 0x5410;" : "+r"(pairs_[i][pair]) : "r"(uppers_[i]));
         }
       }
@@ -86,7 +86,9 @@ class Decoder {
   unsigned modulus_ = 0;
 };
 
+/// The fastest on an H100, within the registers of each WarpShape.
 template <int kStrips, int kGroups>
-using Reader = compact::DecodingReader<Decoder<kStrips == 2 && kGroups == 2 ? 8 : 4>, kStrips>;
+using Reader = compact::DecodingReader<
+    Decoder<kStrips == 2 && kGroups == 2 ? 8 : 4, kStrips == 2 && kGroups <= 4>, kStrips>;
 
 }  // namespace sparseline::cuda::bitmap

@@ -149,6 +149,20 @@ class DecodingReader {
   RecordStream<kStrips> stream_;
 };
 
+/// Lane 4g + t has inputs 8t and 32 + 8t of row g. Neighbouring rows trade halves first, because
+/// stores of whole cache lines are faster.
+__device__ inline void store_lines(Rows<Bits> rows, uint4 left, uint4 right) {
+  const bool odd = (lane_id() & 4) != 0;
+  const auto trade = [](Word word) { return __shfl_xor_sync(kAllLanes, word, 4); };
+  const uint4 given = odd ? left : right;
+  const uint4 taken{trade(given.x), trade(given.y), trade(given.z), trade(given.w)};
+  const auto vectors_of = [&](int row) {
+    return reinterpret_cast<uint4*>(rows[lane_id() / 8 * 2 + row]);
+  };
+  vectors_of(0)[lane_id() % 8] = odd ? taken : left;
+  vectors_of(1)[lane_id() % 8] = odd ? right : taken;
+}
+
 template <class Decoder>
 __global__ void expand_records(const __grid_constant__ Expansion expansion,
                                const __grid_constant__ Schedule schedule) {
@@ -157,19 +171,20 @@ __global__ void expand_records(const __grid_constant__ Expansion expansion,
   const Walk<1> walk{first, min(schedule.tiles, expansion.tiles - first), 0, 1};
   DecodingReader<Decoder, 1> reader(expansion.weights, walk, schedule, {warp, schedule.warp_bytes});
   for (int tile = first; tile < first + walk.steps; ++tile) {
-    Bits* const to = expansion.dense[tile / expansion.strip_tiles * kTileOutputs + lane_id() / 4] +
-                     tile % expansion.strip_tiles * kTileInputs + lane_id() % 4 * 8;
     std::array<std::array<uint4, 4>, 2> halves;
     reader.open();
     reader.read([&](int step, int half, uint4 fragment) { halves[half][step] = fragment; });
+    Bits* const corner = expansion.dense[tile / expansion.strip_tiles * kTileOutputs] +
+                         tile % expansion.strip_tiles * kTileInputs;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const uint4 left = halves[i / 2][i % 2 * 2];
-      const uint4 right = halves[i / 2][i % 2 * 2 + 1];
-      Bits* const upper = to + i / 2 * 16 * expansion.dense.stride + i % 2 * 32;
-      *reinterpret_cast<uint4*>(upper) = {left.x, left.z, right.x, right.z};
-      *reinterpret_cast<uint4*>(upper + 8 * expansion.dense.stride) = {left.y, left.w, right.y,
-                                                                       right.w};
+      const auto own_row = [&](int step) {
+        const uint4 a = halves[i / 2][step];
+        const uint4 b = halves[i / 2][step + 1];
+        return i % 2 == 0 ? uint4{a.x, a.z, b.x, b.z} : uint4{a.y, a.w, b.y, b.w};
+      };
+      store_lines({corner + 8 * i * expansion.dense.stride, expansion.dense.stride}, own_row(0),
+                  own_row(2));
     }
   }
 }
@@ -178,7 +193,7 @@ template <class Decoder>
 void expand_with(const Queue& queue, const Expansion& expansion, const Footprint& footprint) {
   Schedule schedule{};
   schedule.warps = 4;
-  schedule.tiles = 1;
+  schedule.tiles = Decoder::kScratchBytes > 0 ? 2 : 1;  // A scratch must first be cleared.
   schedule.bulk_copies = has_bulk_copies(queue.target.limits);
   schedule.slot_vectors = footprint.slot_vectors;
   schedule.warp_bytes = kBarrierBytes + footprint.bytes();

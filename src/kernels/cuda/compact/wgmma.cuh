@@ -66,4 +66,13 @@ __device__ void wgmma(ChunkSums& sums, uint4 weights, std::uint64_t inputs, Word
 template <std::size_t kChunks>
 using WideSums = std::array<std::array<ChunkSums, kChunks>, 2>;
 
+/// Keeps the compiler from moving its own use of the sums in among running products.
+template <std::size_t kChunks>
+__device__ void fence(WideSums<kChunks>& sums) {
+#pragma unroll
+  for (std::size_t i = 0; i < 2 * kChunks * 32; ++i) {
+    asm volatile("" : "+f"(sums[i / 32 % 2][i / 64][i % 32])::"memory");
+  }
+}
+
 }  // namespace sparseline::cuda::compact

@@ -167,14 +167,13 @@ __global__ void __launch_bounds__(kWideWarps* kWarp, blocks_at_once(kChunks))
       walk.steps);
 
   WideSums<kChunks> sums{};
+  fence(sums);
   for (int step = 0; step < walk.steps; ++step) {
     reader.open();
     reader.template multiply_wide<kBf16>(ring.take(step), sums);
   }
   wait_for_products();
-#pragma unroll
-  for (int i = 0; i < 2 * kChunks * 32; ++i)
-    asm volatile("" : "+f"(sums[i / 32 % 2][i / 64][i % 32])::"memory");
+  fence(sums);
 
   if (strip >= strips) return;
   const StripWriter<kBf16> writer(product, strip, memory.as<Bits>());

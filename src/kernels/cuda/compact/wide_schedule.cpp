@@ -55,6 +55,8 @@ WideSchedule choose_wide_schedule(const Workload& workload, std::int64_t rows, c
           schedule.blocks() * chunks > std::int64_t{kSplitChunks} * limits.multiprocessors)
         break;
       if (schedule.shared_bytes() > limits.shared_bytes) break;
+      // Beyond that, blocks of one chunk were slower than their estimate and than the others.
+      if (chunks == 1 && !pins.chunks && (rows > kChunkRows || splits > 4)) break;
       const double seconds = seconds_of(schedule, workload, limits);
       if (seconds < least || (pins.splits && chunks == best.chunks) ||
           (pins.chunks && chunks > best.chunks)) {

@@ -52,7 +52,7 @@ std::span<const Bits> weights_of(const Source& source, std::int64_t output) {
 /// With the width that takes the least time on a sample of the outputs, unless `delta.gap_bits`
 /// pins it.
 Shape sampled_shape(const Source& source) {
-  const int samples = std::min(16, source.tiling.outputs);
+  const int samples = std::min(64, source.tiling.outputs);
   std::vector<Shape> shapes;
   for (const int gap_bits : kGapWidths) {
     if (source.settings.find("delta.gap_bits").value_or(gap_bits) != gap_bits) continue;

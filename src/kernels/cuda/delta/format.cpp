@@ -56,8 +56,6 @@ class PieceWriter {
  public:
   PieceWriter(Arrays& arrays, int piece) : arrays_(arrays), shape_(arrays.shape), piece_(piece) {}
 
-  [[nodiscard]] bool is_full() const { return run_ == shape_.runs; }
-
   void add(int gap, Bits weight) {
     if (entry_ == 0 && step_ == 0) {
       arrays_.starts[std::int64_t{piece_} * shape_.runs + run_] = {
@@ -67,6 +65,14 @@ class PieceWriter {
     code_ |= static_cast<std::uint64_t>(gap - 1) << shift_of(entry_, shape_.gap_bits);
     next_ += gap;
     if (++entry_ == kOctet) close_octet();
+  }
+
+  /// Runs of padding all start at the first input. Evenly spaced, they would meet in one bank.
+  void pad() {
+    while (run_ < shape_.runs) {
+      if (entry_ == 0 && step_ == 0) next_ = 0;
+      add(1, 0);
+    }
   }
 
  private:
@@ -153,7 +159,7 @@ Arrays encode(const Cut& cut, compact::Rows<const Bits> dense) {
       for_each_entry(std::span(dense[output], shape.tiling.inputs), shape.gap_bits,
                      [&](int gap, Bits weight) { writer.add(gap, weight); });
     }
-    while (!writer.is_full()) writer.add(1, 0);
+    writer.pad();
   });
   return arrays;
 }
