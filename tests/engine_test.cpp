@@ -89,7 +89,7 @@ TEST(Gpu, UsesClustersOnlyIfTheLoadedCodeHasThem) {
   }
 }
 
-// From 32 MB on, copies are staged. With few survivors, only they come back.
+// From 16 MiB on, copies are staged. With few survivors, only they come back.
 TEST(Gpu, MovesLargeBatchesOfHostRows) {
   if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
   constexpr int kWidth = 1000;

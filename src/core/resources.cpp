@@ -10,6 +10,8 @@
 #include <optional>
 #include <string>
 
+#include "core/parallel.hpp"
+
 namespace sparseline {
 namespace {
 
@@ -92,6 +94,15 @@ void prefer_huge_pages(void* start, std::size_t bytes) {
   constexpr std::size_t kHugePageBytes = std::size_t{2} << 20U;
   if (std::align(kHugePageBytes, kHugePageBytes, start, bytes) == nullptr) return;
   madvise(start, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+}
+
+void touch_pages(void* start, std::size_t bytes) {
+  constexpr std::int64_t kPageBytes = 4096;
+  parallel_ranges(static_cast<std::int64_t>(bytes), 2048 * kPageBytes,
+                  [&](std::int64_t begin, std::int64_t end) {
+                    for (auto at = begin; at < end; at += kPageBytes)
+                      static_cast<volatile char*>(start)[at] = 0;
+                  });
 }
 
 }  // namespace sparseline

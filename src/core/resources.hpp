@@ -26,4 +26,7 @@ double memory_room();
 /// For memory that is about to be filled: far fewer page faults, if the system has such pages.
 void prefer_huge_pages(void* start, std::size_t bytes);
 
+/// For memory that one thread is about to fill: all threads take its page faults first.
+void touch_pages(void* start, std::size_t bytes);
+
 }  // namespace sparseline

@@ -36,7 +36,7 @@ void Staging::run(const Stream& stream, std::span<const Copy> copies, bool uploa
   const int threads = std::min(thread_count(), kMostThreads);
   std::size_t bytes = 0;
   for (const Copy& copy : copies) bytes += copy.bytes;
-  if (threads == 1 || bytes < 2 * kMostThreads * kPieceBytes ||
+  if (threads == 1 || bytes < kMostThreads * kPieceBytes ||
       !is_pageable(uploads ? copies.front().from : copies.front().to)) {
     for (const Copy& copy : copies) stream.copy(copy.to, copy.from, copy.bytes);
     return;

@@ -37,6 +37,7 @@ void make_room(std::vector<T>& values, std::int64_t needed, std::int64_t all) {
   while (all / kGrowth >= needed) all /= kGrowth;
   values.reserve(all);
   prefer_huge_pages(values.data(), all * sizeof(T));
+  touch_pages(values.data() + values.size(), (all - values.size()) * sizeof(T));
 }
 
 /// Reads in pieces, so that a header which promises too much costs no memory.

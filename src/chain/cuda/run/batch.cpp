@@ -162,8 +162,7 @@ class CudaBatch final : public Batch {
   void export_to_host(std::span<float> values, std::int32_t width, const std::int32_t* slot_of) {
     const Activations row_major{spare().reserve(values.size_bytes()), width, 0};
     export_rows(queue_, {current_, row_major, live_.view()}, slot_of);
-    stream_.copy(values.data(), row_major.data, values.size_bytes());
-    stream_.wait();
+    caller_.download({values.data(), row_major.data, values.size_bytes()});
   }
 
   /// They arrive at the start of the output, and move apart from the last one on. The host writes

@@ -46,11 +46,14 @@ void Caller::begin(const DenseCall& call) {
   output_.data = output_copy_.reserve(call.rows * output_.width);
 }
 
+void Caller::download(const device::Staging::Copy& copy) {
+  staging_.download(stream_, copy);
+  stream_.wait();
+}
+
 void Caller::end() {
   if (!call_.stream) {
-    staging_.download(stream_,
-                      {call_.output, output_.data, call_.rows * output_.width * sizeof(float)});
-    stream_.wait();
+    download({call_.output, output_.data, call_.rows * output_.width * sizeof(float)});
     return;
   }
   const bool shares_nothing = model_.steps.size() == 1 && model_.workspace_bytes(call_.rows) == 0 &&

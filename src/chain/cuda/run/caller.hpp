@@ -20,6 +20,9 @@ class Caller {
   /// Ends a dense call whose output() has been written. Rows for the host are waited for.
   void end();
 
+  /// To the host, and waits for it.
+  void download(const device::Staging::Copy& copy);
+
   [[nodiscard]] const device::Stream& stream() const { return stream_; }
   [[nodiscard]] bool is_dense() const { return dense_; }
   [[nodiscard]] const DenseCall& call() const { return call_; }
