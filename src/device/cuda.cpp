@@ -18,7 +18,10 @@ int gpu_count() {
 std::optional<int> gpu_holding(const void* address) {
   cudaPointerAttributes attributes{};
   check(cudaPointerGetAttributes(&attributes, address));
-  if (attributes.devicePointer == nullptr) return std::nullopt;
+  // A thread that has no context yet is given no device pointer, even for a GPU's own memory.
+  if (attributes.type != cudaMemoryTypeDevice && attributes.devicePointer == nullptr) {
+    return std::nullopt;
+  }
   return attributes.device;
 }
 

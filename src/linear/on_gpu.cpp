@@ -28,11 +28,11 @@ class CudaLinear : public Linear::State {
  public:
   void launch(const ConstTensorView& x, const TensorView& y, std::byte* workspace,
               const RunContext& context) const final {
+    const device::OnGpu there(gpu_);
     const auto is_here = [&](const void* data) { return device::gpu_holding(data) == gpu_; };
     if (!is_here(x.data) || !is_here(y.data) || (workspace != nullptr && !is_here(workspace))) {
       fail("x, y and the workspace must lie in the memory of GPU {}", gpu_);
     }
-    const device::OnGpu there(gpu_);
     enqueue({static_cast<cudaStream_t>(context.stream),
              image_.get(),
              workspace,
