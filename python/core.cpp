@@ -252,6 +252,7 @@ void bind_engine(nb::module_& module) {
 
 // NOLINTNEXTLINE(misc-use-anonymous-namespace): the macro declares static functions.
 NB_MODULE(_core, module) {
+  nb::set_leak_warnings(false);  // torch.compile keeps its models until after Python has ended.
   bind_error<InputError>(module, "InputError", PyExc_ValueError);
   bind_error<SystemError>(module, "DeviceError", PyExc_RuntimeError);
   main_thread = nb::cast<std::uint64_t>(

@@ -1,5 +1,7 @@
 """sparseline.Linear, on NumPy's arrays and on PyTorch's and CuPy's tensors."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -62,6 +64,15 @@ def test_quantizes_to_int8(form):
     assert rounded(x).dtype == x.dtype
     error = np.linalg.norm(np.float32(rounded(x) - exact(x))) / np.linalg.norm(np.float32(exact(x)))
     assert 1e-3 < error < 2e-2
+
+
+def test_says_nothing_of_a_layer_that_outlives_python():
+    """As one does in a model that torch.compile has seen."""
+    code = """
+import ctypes, numpy, sparseline
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(sparseline.Linear(numpy.eye(2, dtype="float32"))))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.STDOUT) == b""
 
 
 def test_threads_share_one_layer():
