@@ -254,7 +254,10 @@ def test_one_compiled_graph_serves_all_layers_of_a_shape():
     for seed in range(3):
         compiled = torch.compile(slt.accelerate(mlp(seed=seed)), fullgraph=True, backend=backend)
         expect_close(compiled(rows(3)), mlp(seed=seed)(rows(3)))
-    assert len(graphs) == 1
+    [graph] = graphs
+    # Or a CUDA graph would run on copies of them.
+    handles = [node for node in graph.graph.find_nodes(op="placeholder") if "handle" in node.name]
+    assert ["_dynamo_static_input_type" in n.meta["tensor_dict"] for n in handles] == [True, True]
 
 
 def test_compiles_a_backward_pass_and_autocast(where):

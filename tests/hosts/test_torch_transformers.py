@@ -144,11 +144,10 @@ def test_generates_the_dense_models_tokens(where, cache):
 @torch.no_grad()
 def test_a_whole_model_compiles_with_no_dense_weight(name, monkeypatch):
     model = prune(small(name))
-    model.config.use_cache = False
     expected = logits_of(model)
     compiled = torch.compile(slt.accelerate(model), fullgraph=True, backend="aot_eager")
     monkeypatch.delattr(slt._packed.PackedWeight, "matrix")
-    expect_close(logits_of(compiled), expected)
+    expect_close(compiled(**inputs_for(model), use_cache=False).logits, expected)
 
 
 @pytest.mark.parametrize("name", REAL)

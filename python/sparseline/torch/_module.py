@@ -81,7 +81,7 @@ class SparseLinear(nn.Module):
 
     def _key(self) -> Tensor:
         if _operators.is_exporting():
-            return _operators.serialized_weight(self)
+            return _operators.serialized_weight(self._packed.address)
         return self._packed.handle
 
     @property

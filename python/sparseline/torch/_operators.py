@@ -23,7 +23,7 @@ def _find(weight: torch.Tensor, device: torch.device) -> PackedWeight:
             packed_for[device] = PackedWeight.deserialize(weight, device)
         return packed_for[device]
     packed = by_handle.get(weight.data_ptr())
-    if packed is None or packed.handle.data_ptr() != weight.data_ptr():
+    if packed is None or packed.address != weight.data_ptr():
         raise RuntimeError("a SparseLinear was changed or deleted after this graph was recorded")
     return packed
 
@@ -81,9 +81,9 @@ def is_exporting() -> bool:
 
 
 @torch.compiler.assume_constant_result
-def serialized_weight(module: Any) -> torch.Tensor:
+def serialized_weight(address: int) -> torch.Tensor:
     """So that an exported program holds its weights, and runs in another process."""
-    packed = module._packed
+    packed = by_handle[address]
     if (serialized := packed.copies.get("serialized")) is None:
         serialized = packed.copies["serialized"] = untraced(packed.serialize)
     return serialized

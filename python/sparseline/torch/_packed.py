@@ -64,14 +64,16 @@ def usable_device(device: DeviceLike) -> torch.device:
     return torch.empty(0, device=named).device
 
 
-class PackedWeight:
+class PackedWeight(torch.nn.Module):
     """What a Parameter is to dense layers: tied ones share it, and it changes for all of them.
 
     A compiled graph knows it by `handle`, a tensor of one byte. So one graph serves all layers of
-    a shape, and PyTorch's cache of compiled code serves the next process.
+    a shape, and PyTorch's cache of compiled code serves the next process. This is a module, though
+    no layer's child, since a compiled model checks a module's buffer much faster in each call.
     """
 
     handle: torch.Tensor
+    address: int  # The handle's, which a tracer can read where it cannot ask the tensor.
     layer: _core.Linear
     threads: int
     dense: torch.Tensor | None
@@ -87,6 +89,7 @@ class PackedWeight:
     copies: "weakref.WeakValueDictionary[str, torch.Tensor]"
 
     def __init__(self, matrix: Matrix, device: torch.device, options: Options) -> None:
+        super().__init__()
         self.assign(matrix, device, options)
 
     def assign(self, matrix: Matrix, device: torch.device, options: Options) -> None:
@@ -100,8 +103,8 @@ class PackedWeight:
             matrix = _matrix_of(layer)
         with torch.inference_mode(False):
             dense = matrix.dense().to(device, copy=True) if options.keep_dense else None
-        vars(self).update(
-            handle=self._new_handle(device),
+        self._take_new_handle(device)
+        self.__dict__.update(
             layer=layer,
             threads=threads,
             dense=dense,
@@ -116,13 +119,14 @@ class PackedWeight:
             copies=weakref.WeakValueDictionary(),
         )
 
-    def _new_handle(self, device: torch.device) -> torch.Tensor:
+    def _take_new_handle(self, device: torch.device) -> None:
         with torch.inference_mode(False):
             handle = torch.empty(1, dtype=torch.uint8, device=device)
         if handle.is_cuda:
             _cuda_handles.append(handle)
-        by_handle[handle.data_ptr()] = self
-        return handle
+        self.register_buffer("handle", handle)
+        self.address = handle.data_ptr()
+        by_handle[self.address] = self
 
     @property
     def nbytes(self) -> int:
@@ -161,9 +165,10 @@ class PackedWeight:
             layer = self.layer
             # From PyTorch's allocator, which knows of streams and of graphs' memory.
             size = layer.workspace_bytes(rows)
-            workspace = self.handle.new_empty(size) if size else self.handle
+            workspace = x.new_empty(size, dtype=torch.uint8) if size else None
+            start = 0 if workspace is None else workspace.data_ptr()
             stream = torch._C._cuda_getCurrentRawStream(self.device.index)
-            layer.run_at(x.data_ptr(), y.data_ptr(), rows, workspace.data_ptr(), size, stream, 0)
+            layer.run_at(x.data_ptr(), y.data_ptr(), rows, start, size, stream, 0)
         else:
             threads = torch.get_num_threads()
             if threads > self.threads:
@@ -197,8 +202,8 @@ class PackedWeight:
     def __deepcopy__(self, memo: dict[int, Any]) -> "PackedWeight":
         # The library's layer is immutable, so copies share it.
         copy = PackedWeight.__new__(PackedWeight)
-        vars(copy).update(vars(self), handle=copy._new_handle(self.device))
-        copy.copies = weakref.WeakValueDictionary()
+        copy.__dict__.update(vars(self), _buffers={}, copies=weakref.WeakValueDictionary())
+        copy._take_new_handle(self.device)
         return copy
 
 
@@ -224,8 +229,9 @@ def _pack(matrix: Matrix, device: torch.device, options: Options, threads: int) 
         element = _core.ElementType[TYPE_NAMES[matrix.dtype]]
         return _core.Linear.from_int8(matrix.values, matrix.scales, element, rows, threads)
     weight = matrix.dense().contiguous()
-    if weight.device != device:
-        weight = weight.cpu()
+    if weight.is_cuda:
+        # Packing is done on the host. PyTorch's pinned memory serves one layer after another.
+        weight = torch.empty_like(weight, device="cpu", pin_memory=True).copy_(weight)
     with torch.cuda.device(device if device.type == "cuda" else -1):
         where, int8 = _core.Device[device.type], is_int8(options.quantize)
         return _core.Linear(weight, _NO_BIAS, where, rows, threads, False, False, int8)
