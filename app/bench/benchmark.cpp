@@ -50,10 +50,11 @@ class Benchmark {
   void run(Json& report) {
     for (const Precision precision : settings_.precisions) run_sparseline(precision, report);
     report["live_row_layers"] = std::reduce(live_.begin(), live_.end());
-    const lab::CoreWatch cores;
+    const measure::CoreWatch cores;
     Json& ceiling = report["ceiling"] = measure_ceiling();
     if (ceiling.contains("seconds") && cores.lost_cores())
       ceiling["doubt"] = name_of(lab::Doubt::busy);
+    if (settings_.device != Device::cuda) measure::let_threads_settle();
     for (const Baseline& baseline : all_baselines()) {
       if (std::ranges::count(settings_.baselines, baseline.name) > 0) {
         report["engines"].push_back(run_baseline(baseline));
@@ -78,8 +79,7 @@ class Benchmark {
     return over_live_rows(live, 0, std::ssize(live), &SparseMatrix::nonzeros);
   }
 
-  [[nodiscard]] Json timed(std::string name, const cluster::JointTiming& timing,
-                           const Result& result) const {
+  [[nodiscard]] Json timed(std::string name, const lab::Timed& timing, const Result& result) const {
     Json entry{{"name", std::move(name)},
                {"seconds", {{"inference", timing.median}}},
                {"quartiles", timing.quartiles},

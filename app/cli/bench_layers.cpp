@@ -36,7 +36,7 @@ struct LayerBenchOptions {
 };
 
 Json contest_report(const std::string& name, const SparseMatrix& weights, int rows,
-                    const std::vector<bench::Entrant>& entrants, bool lost_cores) {
+                    const std::vector<bench::Entrant>& entrants) {
   const auto cells = static_cast<double>(weights.rows() * weights.columns());
   Json report{{"layer", name},
               {"inputs", weights.rows()},
@@ -45,6 +45,7 @@ Json contest_report(const std::string& name, const SparseMatrix& weights, int ro
               {"rows", rows},
               {"speedup", nullptr},
               {"bf16_speedup", nullptr}};
+  lab::Doubt doubt = lab::Doubt::none;
   for (const bench::Entrant& entrant : entrants) {
     if (entrant.skipped) {
       report["engines"].push_back({{"name", entrant.name}, {"skipped", *entrant.skipped}});
@@ -55,8 +56,7 @@ Json contest_report(const std::string& name, const SparseMatrix& weights, int ro
                                  {"seconds", entrant.timing.median},
                                  {"spread", entrant.timing.spread},
                                  {"right", entrant.right}});
-    if (const auto doubt = lab::judged(entrant.timing, lost_cores).doubt; doubt != lab::Doubt::none)
-      report["doubt"] = name_of(doubt);
+    doubt = std::max(doubt, lab::judged(entrant.timing, entrant.timing.lost_cores).doubt);
     if (entrant.bytes) report["engines"].back()["bytes"] = *entrant.bytes;
     if (entrant.bandwidth_share)
       report["engines"].back()["bandwidth_share"] = *entrant.bandwidth_share;
@@ -65,6 +65,7 @@ Json contest_report(const std::string& name, const SparseMatrix& weights, int ro
     Json& speedup = report[entrant.bf16 ? "bf16_speedup" : "speedup"];
     if (speedup.is_null() || ratio < speedup) speedup = ratio;
   }
+  if (doubt != lab::Doubt::none) report["doubt"] = name_of(doubt);
   return report;
 }
 
@@ -186,7 +187,6 @@ void run_layer_bench(const LayerBenchOptions& options) {
     const SparseMatrix weights = which.weights();
     const auto compact = rules ? bench::make_compact_contest(weights, *rules) : nullptr;
     for (const int rows : options.rows) {
-      const lab::CoreWatch cores;
       std::vector<bench::Entrant> entrants;
       if (compact) {
         entrants = compact->run(rows);
@@ -199,8 +199,7 @@ void run_layer_bench(const LayerBenchOptions& options) {
         document["device"] = contest.device_name();
       }
       right = right && std::ranges::all_of(entrants, &bench::Entrant::right);
-      document["cases"].push_back(
-          contest_report(which.name, weights, rows, entrants, cores.lost_cores()));
+      document["cases"].push_back(contest_report(which.name, weights, rows, entrants));
       if (options.json) continue;
       print_contest(document["cases"].back(), size_of(type), document["cases"].size() == 1,
                     std::ranges::any_of(entrants, &bench::Entrant::bf16));

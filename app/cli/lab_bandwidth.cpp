@@ -128,7 +128,7 @@ void run_bandwidth_on_ranks(const BandwidthOptions& options, cluster::Ranks& ran
   LabOutput output(ranks.leads() ? LabOptions(options) : LabOptions(), files);
   const auto probe = open_probe(options);
   lab::Workbench bench(*probe);
-  const lab::CoreWatch cores;
+  const measure::CoreWatch cores;
   Findings findings{
       .facts = {{"device", bench.facts().kind}, {"name", bench.facts().name}},
       .sheets = {cluster::measure_stream_together(ranks, bench, options.stream_doubles)}};

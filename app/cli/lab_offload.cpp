@@ -154,7 +154,7 @@ void run_offload(const OffloadOptions& options) {
   findings.facts.emplace_back("folder", options.folder);
 
   lab::Track track(options.settings, modes, cpu.get(), gpu.get());
-  const lab::CoreWatch cores;
+  const measure::CoreWatch cores;
   const auto races = run_races(track, options, findings);
   const bool busy = cores.lost_cores();
   if (busy) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "measure/quantile.hpp"
 
 namespace sparseline::cluster {
 namespace {
@@ -14,25 +13,23 @@ bool on_any_rank(Ranks& ranks, bool own) {
 
 }  // namespace
 
-JointTiming time_together(Ranks& ranks, const std::function<void()>& action) {
-  const lab::CoreWatch watch;
+lab::Timed time_together(Ranks& ranks, const std::function<void()>& action) {
   measure::Timing timing;
-  std::array<double, 2> quartiles{};
   // The clocks differ, so the first rank alone decides whether there is another round.
   if (ranks.leads()) {
-    std::vector<double> samples;
-    timing = measure::repeat([&] {
+    const auto round = [&] {
       on_any_rank(ranks, true);
-      return samples.emplace_back(measure::seconds(action));
-    });
+      return measure::seconds(action);
+    };
+    timing = measure::repeat(round, {.watch_cores = true});
     on_any_rank(ranks, false);
-    const auto warm = std::span(samples).last(timing.repeats);
-    std::ranges::sort(warm);
-    quartiles = {measure::quantile(warm, 0.25), measure::quantile(warm, 0.75)};
   } else {
+    if (on_any_rank(ranks, false)) action();  // The warm-up.
+    const measure::CoreWatch cores;
     while (on_any_rank(ranks, false)) action();
+    timing.lost_cores = cores.lost_cores();
   }
-  return {lab::judged(timing, on_any_rank(ranks, watch.lost_cores())), quartiles};
+  return lab::judged(timing, on_any_rank(ranks, timing.lost_cores));
 }
 
 void attempt_together(Ranks& ranks, const std::function<void()>& action) {

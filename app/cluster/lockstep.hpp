@@ -2,7 +2,6 @@
 
 // Work that all ranks do at once. One process is the simplest case.
 
-#include <array>
 #include <functional>
 
 #include "cluster/ranks.hpp"
@@ -10,13 +9,9 @@
 
 namespace sparseline::cluster {
 
-struct JointTiming : lab::Timed {
-  std::array<double, 2> quartiles{};
-};
-
 /// Repeats an action that ends by meeting on the first rank, whose clock then covers the slowest.
 /// Only that rank gets the times.
-JointTiming time_together(Ranks& ranks, const std::function<void()>& action);
+lab::Timed time_together(Ranks& ranks, const std::function<void()>& action);
 
 /// If the action throws a SystemError on one rank it does so on all, and they can go on in step.
 void attempt_together(Ranks& ranks, const std::function<void()>& action);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/fail.hpp"
+#include "core/parallel.hpp"
 #include "core/warning.hpp"
 #include "lab/experiments/workbench.hpp"
 
@@ -76,13 +77,13 @@ class Tuner {
         searches_, [](const Progression& one) { return one.trials.best.empty(); });
     std::optional<Contender> tuned;
     if (has_winners) tuned.emplace(whole_, choices());
-    const lab::CoreWatch cores;
+    const measure::CoreWatch cores;
     const double alone = tuned ? 0 : untuned_.seconds({.most_seconds = 0.1});
     const Duel result =
         tuned ? duel(*tuned, untuned_, options_.device, true) : Duel{alone, alone, false};
     outcome.untuned_seconds = result.holder_seconds;
     outcome.tuned_seconds = result.challenger_seconds;
-    if (spoiled_ == kMostSpoiled || cores.lost_cores()) {
+    if (spoiled_ == kMostSpoiled || cores.lost_cores_to_others(thread_count())) {
       outcome.doubt = lab::Doubt::busy;
       outcome.verdict = "the plan in use stays: stop other work or use fewer threads, and go on";
     } else if (tuned) {
@@ -159,11 +160,12 @@ class Tuner {
     const int spoiled_before = std::exchange(spoiled_, 0);
     try {
       Contender challenger(course, tried);
-      const lab::CoreWatch cores;
+      const measure::CoreWatch cores;
       const Duel result = duel(challenger, holder, options_.device, settings_.exhaustive);
-      if (cores.lost_cores()) {
+      if (cores.lost_cores_to_others(thread_count())) {
         spoiled_ = spoiled_before + 1;
         search.trials.tried.erase(candidate);
+        measure::let_threads_settle();
         return std::nullopt;
       }
       if (result.won && !challenger.is_right(challenger.answer())) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <functional>
 #include <vector>
@@ -29,6 +30,8 @@ struct Timing {
   double spread = 0;  ///< The distance between the quartiles, as a share of the median.
   int repeats = 0;
   double least = 0;
+  std::array<double, 2> quartiles{};
+  bool lost_cores = false;  ///< After the warm-up, if the budget asked to watch for that.
 };
 
 Timing summarize(std::vector<double> samples);
@@ -38,6 +41,7 @@ struct Budget {
   double least_seconds = 0.05;  ///< Short runs are repeated for this long, however steady.
   double most_seconds = 1;
   double settled_spread = 0.02;
+  bool watch_cores = false;
 };
 
 /// Calls `sample`, which returns seconds, once to warm up and then until the spread settles or the

@@ -105,7 +105,8 @@ std::vector<Entrant> Contest::race(Way own,
   // A CPU's speed drifts, so the entrants take turns, and each keeps its middle round.
   const int rounds = device_ == Device::cuda ? 1 : 3;
   const measure::Budget round_budget{.least_seconds = device_ == Device::cuda ? 0.005 : 0.02,
-                                     .most_seconds = 0.1};
+                                     .most_seconds = 0.1,
+                                     .watch_cores = device_ != Device::cuda};
   std::vector<std::vector<measure::Timing>> timings(ways.size());
   for (int round = 0; round < rounds; ++round) {
     for (std::size_t i = 0; i < ways.size(); ++i) {

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <thread>
 
 #include "bench/layers/arena.hpp"
 #include "bench/layers/cold.hpp"
@@ -9,6 +8,7 @@
 #include "core/matrix_tools.hpp"
 #include "core/parallel.hpp"
 #include "device/blas.hpp"
+#include "measure/core_watch.hpp"
 
 namespace sparseline::bench {
 namespace {
@@ -78,8 +78,7 @@ class CpuArena final : public Arena {
   }
 
   [[nodiscard]] measure::Timing time(const Way& way, const measure::Budget& budget) const override {
-    // The threads of whichever library ran last spin for a while, and would take the cores.
-    std::this_thread::sleep_for(std::chrono::milliseconds(120));
+    measure::let_threads_settle();
     const auto team = team_of(way);
     return measure::time_calls(way.multiply, budget);
   }

@@ -84,7 +84,7 @@ void check_stream(Workbench& bench, StreamKernel kernel, std::int64_t pitch) {
 }
 
 Timed time_transfer(const std::function<void()>& transfer) {
-  const CoreWatch cores;
+  const measure::CoreWatch cores;
   const auto timing = measure::time_calls(transfer, {.least_seconds = 0.005, .most_seconds = 0.03});
   return judged(timing, cores.lost_cores());
 }

@@ -111,7 +111,7 @@ double Workbench::in_step(const std::function<double()>& kernel) const {
 }
 
 Timed Workbench::time(const std::function<double()>& kernel, measure::Budget budget,
-                      const CoreWatch& cores) const {
+                      const measure::CoreWatch& cores) const {
   // The members' clocks would end a budget after different numbers of repeats.
   if (team_.members > 1) budget = {std::max(11, budget.least_repeats), 0, 0};
   const measure::Timing timing = measure::repeat([&] { return in_step(kernel); }, budget);
@@ -151,7 +151,7 @@ void Workbench::check_update(const Update& work) {
 }
 
 Timed Workbench::time_update(Update work, const measure::Budget& budget, std::int64_t memory) {
-  const CoreWatch cores;
+  const measure::CoreWatch cores;
   if (memory == 0) {
     work.trials = choose_trials(work.trials, [&](int trials) {
       work.trials = trials;
@@ -174,7 +174,7 @@ Timed Workbench::time_sum(std::int64_t bytes, Reading reading, int least_trials,
     expect(total == expected * trials, "the read kernel");
     return seconds;
   };
-  const CoreWatch cores;
+  const measure::CoreWatch cores;
   const int trials = choose_trials(least_trials, run);
   return per_trial(time([&] { return run(trials); }, budget, cores), trials);
 }

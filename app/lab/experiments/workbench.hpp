@@ -64,7 +64,7 @@ class Workbench {
 
   /// Repeats a kernel, which returns its seconds. The watch may have begun with its calibration.
   Timed time(const std::function<double()>& kernel, measure::Budget budget,
-             const CoreWatch& cores = {}) const;
+             const measure::CoreWatch& cores = {}) const;
 
   /// The seconds of one trial. Unless the working set moves, `work.trials` is only the least.
   /// With `memory`, each repeat takes the next working set within that many bytes.
