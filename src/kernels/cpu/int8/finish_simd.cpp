@@ -30,7 +30,12 @@ HWY_INLINE void finish_row(const int8::GroupSums& sums, const int8::GroupEpilogu
     const auto sum = hn::BitCast(ints, hn::Sub(hn::Load(words, &sums[i]), offset));
     auto value =
         hn::Mul(hn::ConvertTo(floats, sum), hn::Mul(input_scale, hn::Load(floats, &own.scales[i])));
-    asm("" : "+m"(value));  // Keeps the compiler from fusing that product with this sum.
+    // Keeps the compiler from fusing that product with this sum.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+    asm("" : "+v"(value.raw));
+#else
+    asm("" : "+m"(value));
+#endif
     value = hn::Add(value, hn::Load(floats, &own.bias[i]));
     hn::StoreU(kClamps ? clamped(floats, value, clamp.low, clamp.high) : value, floats, out + i);
   }

@@ -13,7 +13,6 @@ using int8::kGroup;
 
 constexpr double kStepClocks = 1.15;  // For each row.
 constexpr double kRunClocks = 30;
-constexpr int kGroupTiles = kGroup / kTile;
 
 /// The stretches of the fewest like passes that stay in L1.
 int pass_stretches(const int8::Problem& problem) {
@@ -75,14 +74,12 @@ Panel pack_panel(const SparseMatrix& weights, int pass) {
     const SortedGroup group(weights, first);
     by_tile.places.push_back(group.places);
     for (int own = 0; own < kGroupTiles; ++own) {
-      const auto tile = static_cast<std::uint16_t>(first / kTile + own);
+      const auto tile = static_cast<std::uint8_t>(first / kTile + own);
+      runs.emplace_back(Run{0, tile, true, 0}, std::ssize(by_tile.steps));
       group.for_steps(own, [&](std::int32_t input, const Step& step) {
         const std::int32_t stretch = input / kStretch;
-        const Run run{stretch / pass * pass, tile, 0};
-        if (runs.empty() || runs.back().first.tile != tile ||
-            runs.back().first.first_stretch != run.first_stretch) {
-          runs.emplace_back(run, std::ssize(by_tile.steps));
-        }
+        if (runs.back().first.first_stretch != stretch / pass * pass)
+          runs.emplace_back(Run{stretch / pass * pass, tile, false, 0}, std::ssize(by_tile.steps));
         ++runs.back().first.length;
         by_tile.steps.push_back(step);
         by_tile.tables.push_back(stretch % pass * kStretchBytes + input % kStretch);
@@ -95,8 +92,8 @@ Panel pack_panel(const SparseMatrix& weights, int pass) {
   panel.tables.reserve(by_tile.steps.size());
   for (const auto& [run, first] : runs) {
     panel.runs.push_back(run);
-    std::copy_n(&by_tile.steps[first], run.length, std::back_inserter(panel.steps));
-    std::copy_n(&by_tile.tables[first], run.length, std::back_inserter(panel.tables));
+    std::copy_n(by_tile.steps.begin() + first, run.length, std::back_inserter(panel.steps));
+    std::copy_n(by_tile.tables.begin() + first, run.length, std::back_inserter(panel.tables));
   }
   return panel;
 }

@@ -74,10 +74,15 @@ template <int kCount>
                                               std::int64_t first_group,
                                               const int8::RowBlock& block) {
   constexpr std::uintptr_t kBytesAhead = 4096;
-  const auto groups = std::ssize(panel.places);
+  const TensorView& y = block.outputs.y;
   PanelSums sums;
-  for (std::int64_t group = 0; group < groups; ++group)
-    std::fill_n(sums[group].begin(), kCount, GroupSums{});
+  std::int64_t finished = 0;
+  const auto finish_up_to = [&](std::int64_t end) {
+    for (; finished < end; ++finished) {
+      put_in_order(panel.places[finished], std::span(sums[finished]).first(y.rows));
+      finish(block.outputs, first_group + finished, sums[finished].data());
+    }
+  };
   // A single block fetches its own weights from memory. Several share the fetching of the next.
   const std::uintptr_t stride = ceil_div(sizeof(Step), block.count);
   std::uintptr_t ahead = block.count == 1
@@ -87,20 +92,28 @@ template <int kCount>
   const Step* step = panel.steps.data();
   const std::uint16_t* table = panel.tables.data();
   for (const Run& run : panel.runs) {
-    if (run.first_stretch == panel.runs.back().first_stretch) {
-      block.outputs.prefetch(first_group * kGroup + run.tile * kTile);
-    }
+    // A group's outputs are fetched during its last runs, a row in each step, and stored during the
+    // next group's. Many at once would hold up the weights.
+    const bool is_last = run.first_stretch == panel.runs.back().first_stretch;
+    if (is_last) finish_up_to(run.tile / kGroupTiles);
+    const std::int64_t output = first_group * kGroup + run.tile * kTile;
+    std::int64_t unfetched = is_last && output < y.columns ? y.rows : 0;
+    const char* const column = static_cast<const char*>(y.data) + output * size_of(y.type);
+    const std::int64_t row_bytes = y.row_stride * size_of(y.type);
+    const auto fetch_output = [&] { __builtin_prefetch(column + --unfetched * row_bytes, 0, 2); };
     std::uint32_t* const own = &sums[run.tile * kTile / kGroup][0][run.tile * kTile % kGroup];
     const std::uint8_t* const inputs =
         block.inputs + std::int64_t{run.first_stretch} * kStretchBytes;
     __m512i row_sums[kCount];
 #pragma GCC unroll 16
-    for (int row = 0; row < kCount; ++row) row_sums[row] = _mm512_load_si512(own + row * kGroup);
+    for (int row = 0; row < kCount; ++row)
+      row_sums[row] = run.starts ? _mm512_setzero_si512() : _mm512_load_si512(own + row * kGroup);
     for (const Step* const end = step + run.length; step != end; ++step, ++table, ahead += stride) {
       // NOLINTBEGIN(performance-no-int-to-ptr): it may point past the weights.
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       if (block.count == 1) __builtin_prefetch(reinterpret_cast<const void*>(ahead + 64), 0, 2);
       // NOLINTEND(performance-no-int-to-ptr)
+      if (unfetched > 0) fetch_output();
       const __m512i sources = _mm512_load_si512(&step->inputs);
       const __m512i weights = _mm512_load_si512(&step->weights);
       const std::uint8_t* first = inputs + *table;
@@ -115,11 +128,9 @@ template <int kCount>
     }
 #pragma GCC unroll 16
     for (int row = 0; row < kCount; ++row) _mm512_store_si512(own + row * kGroup, row_sums[row]);
+    while (unfetched > 0) fetch_output();
   }
-  for (std::int64_t group = 0; group < groups; ++group) {
-    put_in_order(panel.places[group], std::span(sums[group]).first(block.outputs.y.rows));
-    finish(block.outputs, first_group + group, sums[group].data());
-  }
+  finish_up_to(std::ssize(panel.places));
 }
 
 #undef SPARSELINE_LOOKUP_TARGET

@@ -9,6 +9,7 @@ namespace sparseline::cpu::lookup {
 
 inline constexpr int kTable = 64;
 inline constexpr int kRows = 16;
+inline constexpr int kGroupTiles = int8::kGroup / kTile;
 
 /// A block lies as [stretch][row][kPitch]. Stretches overlap, so that each table lies within one.
 inline constexpr int kPitch = 256;
@@ -24,7 +25,8 @@ struct alignas(64) Step {
 /// One tile's steps within one pass over the inputs.
 struct Run {
   std::int32_t first_stretch;
-  std::uint16_t tile;  ///< In its panel.
+  std::uint8_t tile;  ///< In its panel.
+  bool starts;        ///< Whether it is the tile's first. Every tile has one.
   std::uint16_t length;
 };
 
