@@ -50,10 +50,15 @@ bool Contest::is_right(const Way& way, bool bf16) {
 }
 
 Way Contest::fastest(std::vector<Way> ways) const {
-  constexpr measure::Budget kGlance{
-      .least_repeats = 2, .least_seconds = 0.003, .most_seconds = 0.01};
+  // Whatever else a CPU is doing must not cost a library its best way.
+  const bool on_cpu = device_ == Device::cpu;
+  const measure::Budget glance{
+      .least_repeats = 2, .least_seconds = on_cpu ? 0.03 : 0.003, .most_seconds = 0.01};
   std::vector<double> seconds;
-  for (const Way& way : ways) seconds.push_back(arena_->time(way, kGlance).median);
+  for (const Way& way : ways) {
+    const measure::Timing timing = arena_->time(way, glance);
+    seconds.push_back(on_cpu ? timing.least : timing.median);
+  }
   return std::move(ways[std::ranges::min_element(seconds) - seconds.begin()]);
 }
 
