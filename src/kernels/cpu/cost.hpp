@@ -14,6 +14,10 @@ namespace sparseline::cpu {
 /// With fewer of its weights, a layer is not worth trying as a dense matrix.
 inline constexpr double kLeastDenseShare = 0.05;
 
+/// What one core gets from memory, and from L3.
+inline constexpr double kMemoryBytesPerClock = 5.5;
+inline constexpr double kL3BytesPerClock = 16;
+
 /// The edges that take as long as the whole layer does as a dense matrix.
 inline std::int64_t dense_work(const Pattern& pattern) {
   return std::int64_t{pattern.inputs} * pattern.outputs / 4;
@@ -26,15 +30,13 @@ inline double dense_row_clocks(const Problem& problem) {
 }
 
 /// A single row waits for weights that come from L3 or memory, and blocks hide about half of the
-/// wait for memory. The more streams a kernel reads, the more bytes it gets. The threads must not
-/// count here, because the family decides the bits.
-inline Cost bound_by_memory(Cost cost, double bytes_per_clock, const Problem& problem) {
-  constexpr double kL3BytesPerClock = 16;
+/// wait for memory. The threads must not count here, because the family decides the bits.
+inline Cost bound_by_memory(Cost cost, const Problem& problem) {
   if (cost.weight_bytes > problem.target.l2_bytes)
     cost.row_clocks = std::max(cost.row_clocks, cost.weight_bytes / kL3BytesPerClock);
   if (problem.cold || cost.weight_bytes > problem.target.cached_bytes()) {
-    cost.row_clocks = std::max(cost.row_clocks, cost.weight_bytes / bytes_per_clock);
-    cost.fetch_clocks = cost.weight_bytes / bytes_per_clock / 2;
+    cost.row_clocks = std::max(cost.row_clocks, cost.weight_bytes / kMemoryBytesPerClock);
+    cost.fetch_clocks = cost.weight_bytes / kMemoryBytesPerClock / 2;
   }
   return cost;
 }

@@ -4,6 +4,7 @@
 
 #include "core/element.hpp"
 #include "core/numbers.hpp"
+#include "kernels/cpu/cost.hpp"
 
 namespace sparseline::cpu {
 namespace {
@@ -22,9 +23,8 @@ double products_per_clock(ElementType type, const Target& target) {
 
 double dense_library_seconds(ElementType type, std::int64_t rows, std::int64_t inputs,
                              std::int64_t outputs, const Target& target) {
-  constexpr double kBytesPerClock = 5.5;
   const double cells = real(inputs * outputs);
-  const double fetching = cells * size_of(type) / kBytesPerClock;
+  const double fetching = cells * size_of(type) / kMemoryBytesPerClock;
   const double multiplying = cells * real(rows) / products_per_clock(type, target);
   // The one hides about half of the other.
   const auto [less, more] = std::minmax(fetching, multiplying);

@@ -8,13 +8,12 @@ namespace {
 
 constexpr double kChunkClocks = 150;  // To transpose its bits, and to start on it.
 constexpr double kBlockFactor = 1.3;  // Over the count of its instructions: the sums come from L2.
-constexpr double kBytesPerClock = 6;
 
 /// To expand the weights of one input for a tile. Only AVX-512 has an instruction for it.
 double input_clocks(const Target& target) {
   const double vectors = 2.0 * kTile / target.block_rows;
   const auto type = static_cast<int>(target.element);
-  return vectors > 1 ? vectors * std::array{4.3, 5.5, 3.0}[type] : std::array{3.1, 4.5, 2.1}[type];
+  return vectors > 1 ? vectors * std::array{4.3, 5.5, 3.0}[type] : std::array{3.5, 4.5, 2.3}[type];
 }
 
 Cost cost_of(const Problem& problem) {
@@ -29,7 +28,7 @@ Cost cost_of(const Problem& problem) {
   return bound_by_memory(
       {chunks * (kChunkClocks + decoding + kBlockFactor * multiplying) / blocks, chunks * decoding,
        chunks * sizeof(Bits) + real(pattern.edges) * size_of(target.element)},
-      kBytesPerClock, problem);
+      problem);
 }
 
 std::optional<double> estimate(const Problem& problem) {

@@ -9,7 +9,6 @@ namespace {
 
 constexpr double kWeightClocks = 1.05;
 constexpr double kFarWeightClocks = 0.2;  // More, where the weights are far beyond L2.
-constexpr double kBytesPerClock = 5;
 
 struct Packed final : Kernel {
   LayerPlan layer;
@@ -28,7 +27,7 @@ Cost cost_of(const Problem& problem) {
   Cost cost{kWeightClocks * cells, dense_row_clocks(problem), sizeof(float) * cells};
   if (cost.weight_bytes > 4 * problem.target.l2_bytes)
     cost.block_clocks += kFarWeightClocks * cells;
-  return bound_by_memory(cost, kBytesPerClock, problem);
+  return bound_by_memory(cost, problem);
 }
 
 std::optional<double> estimate(const Problem& problem) {

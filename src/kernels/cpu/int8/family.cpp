@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/numbers.hpp"
+#include "kernels/cpu/cost.hpp"
 
 namespace sparseline::cpu::int8 {
 
@@ -33,13 +34,12 @@ double seconds_of(const Cost& cost, std::int64_t rows, std::int64_t inputs, std:
                   const Target& target) {
   constexpr double kInputVectorClocks = 16;
   constexpr double kOutputVectorClocks = 8;
-  constexpr double kBytesPerClock = 5.5;
   const double at_the_ends =
       (kInputVectorClocks * real(inputs) + kOutputVectorClocks * real(outputs)) * 2 /
       target.block_rows;
   const double clocks = cost.block_clocks * real(ceil_div(rows, cost.block_rows)) +
                         (cost.row_clocks + at_the_ends) * real(rows);
-  return std::max(clocks, cost.weight_bytes / kBytesPerClock) / target.threads / target.clock;
+  return std::max(clocks, cost.weight_bytes / kMemoryBytesPerClock) / target.threads / target.clock;
 }
 
 }  // namespace sparseline::cpu::int8

@@ -15,7 +15,6 @@ constexpr double kWeightClocks = 1.02;
 constexpr double kPackingClocks = 1;  // For each weight, in each call.
 constexpr double kLineClocks = 12;
 constexpr double kCallClocks = 6000;
-constexpr double kBytesPerClock = 5.5;
 constexpr std::int64_t kMostCallRows = 1024;
 
 /// The library's own threads share their packing, but in shorter work they would fight with ours.
@@ -89,7 +88,7 @@ Cost cost_of(const Problem& problem) {
   return bound_by_memory({pattern.cells() * (kWeightClocks + kPackingClocks / blocks) +
                               lines * kLineClocks + kCallClocks,
                           dense_row_clocks(problem) + kCallClocks, sizeof(float) * pattern.cells()},
-                         kBytesPerClock, problem);
+                         problem);
 }
 
 std::optional<double> estimate(const Problem& problem) {

@@ -16,8 +16,7 @@ constexpr double kStreamedEdgeClocks = 0.25;  // More, where the edges are far b
 constexpr double kListClocks = 14;            // For each output in each pass.
 constexpr double kRowOutputClocks = 3;
 constexpr double kRowTiledWeightClocks = 0.25;
-constexpr double kRowEdgeClocks = 1.05;
-constexpr double kBytesPerClock = 3.3;
+constexpr double kRowEdgeClocks = 0.9;
 
 constexpr int kMostPassLines = 1 << 16;  // A bundle numbers its inputs in 16 bits.
 
@@ -71,7 +70,7 @@ Cost cost_of(const Problem& problem) {
   if (cost.weight_bytes > 4 * problem.target.l2_bytes) {
     cost.block_clocks += kStreamedEdgeClocks * loose;
   }
-  return bound_by_memory(cost, kBytesPerClock, problem);
+  return bound_by_memory(cost, problem);
 }
 
 std::optional<double> estimate(const Problem& problem) {
