@@ -19,11 +19,12 @@ using ::testing::HasSubstr;
 struct Int8Kernel {
   std::int64_t instruction_set;
   std::string family;
-  bool without_vnni = false;
+  std::string variant{};  ///< A setting of 0 or 1.
 
   friend std::ostream& operator<<(std::ostream& out, const Int8Kernel& kernel) {
-    return out << "cpu_" << hwy::TargetName(kernel.instruction_set) << '_' << kernel.family
-               << (kernel.without_vnni ? "_without_vnni" : "");
+    std::string name = kernel.variant.empty() ? kernel.family : kernel.variant;
+    std::ranges::replace_if(name, [](char c) { return c == '.' || c == '='; }, '_');
+    return out << "cpu_" << hwy::TargetName(kernel.instruction_set) << '_' << name;
   }
 };
 
@@ -31,7 +32,10 @@ std::vector<Int8Kernel> all_int8_kernels() {
   std::vector<Int8Kernel> all;
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     for (const auto& family : int8_families()) all.push_back({target, std::string(family.name)});
-    if (target <= HWY_AVX2) all.push_back({target, "quads", true});
+    if (target <= HWY_AVX2) all.push_back({target, "quads", "quads.vnni=0"});
+    if (target != hwy::SupportedAndGeneratedTargets().front()) continue;
+    all.push_back({target, "lookup", "lookup.aligned=0"});
+    all.push_back({target, "lookup", "lookup.aligned=1"});
   }
   return all;
 }
@@ -127,8 +131,7 @@ class Int8Kernels : public ::testing::TestWithParam<Int8Kernel> {
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 
   static Settings pinned(const std::string& more = "") {
-    return Settings("family=" + GetParam().family + more +
-                    (GetParam().without_vnni ? " quads.vnni=0" : ""));
+    return Settings("family=" + GetParam().family + more + " " + GetParam().variant);
   }
 
   static Linear make(const Int8Layer& layer, LinearOptions options = {.threads = 2},

@@ -14,14 +14,24 @@ using int8::kGroup;
 constexpr double kStepClocks = 1.15;  // For each row.
 constexpr double kRunClocks = 30;
 
+/// The larger block pays if a tile takes about a step from each of its tables.
+Stretches stretches_for(const int8::Problem& problem) {
+  constexpr double kLeastDensity = 0.16;
+  const SparseMatrix& weights = problem.weights;
+  const bool pays =
+      real(weights.nonzeros()) >= kLeastDensity * real(weights.rows() * weights.columns());
+  return problem.settings.find("lookup.aligned").value_or(pays ? 1 : 0) != 0 ? kAligned
+                                                                             : kUnaligned;
+}
+
 /// The stretches of the fewest like passes that stay in L1.
-int pass_stretches(const int8::Problem& problem) {
+int pass_stretches(const int8::Problem& problem, const Stretches& stretches) {
   constexpr int kMostBytes = 1 << 16;
   const int bytes = problem.settings.find("lookup.pass_bytes")
                         .value_or(static_cast<int>(problem.target.l1_bytes / 2));
-  const auto stretches = static_cast<int>(ceil_div(problem.weights.columns(), kStretch));
-  return ceil_div(
-      stretches, ceil_div(stretches, std::clamp(bytes, kStretchBytes, kMostBytes) / kStretchBytes));
+  const int most = std::clamp(bytes, stretches.bytes(), kMostBytes) / stretches.bytes();
+  const auto all = static_cast<int>(ceil_div(problem.weights.columns(), stretches.inputs));
+  return ceil_div(all, ceil_div(all, most));
 }
 
 /// One group's edges, by the length of their outputs.
@@ -41,13 +51,14 @@ class SortedGroup {
     }
   }
 
-  /// Calls visit(the table's first input, step). Each table starts at the first input that is left.
-  void for_steps(int tile, const auto& visit) const {
+  /// Calls visit(the table's first input, step). A table starts with the first input that is left.
+  void for_steps(int tile, int grain, const auto& visit) const {
     std::array<const Edge*, kTile> next{};
     for (int lane = 0; lane < kTile; ++lane) next[lane] = edges_[tile * kTile + lane].data();
     while (true) {
-      const std::int32_t first = std::ranges::min(next, {}, &Edge::input)->input;
-      if (first == kEnd) return;
+      const std::int32_t least = std::ranges::min(next, {}, &Edge::input)->input;
+      if (least == kEnd) return;
+      const std::int32_t first = least / grain * grain;
       Step step{};
       for (int i = 0; i < kTable; ++i) {
         const Edge*& edge = next[i / 4];
@@ -67,7 +78,7 @@ class SortedGroup {
   std::array<std::vector<Edge>, kGroup> edges_;
 };
 
-Panel pack_panel(const SparseMatrix& weights, int pass) {
+Panel pack_panel(const SparseMatrix& weights, const Stretches& stretches, int pass) {
   Panel by_tile;
   std::vector<std::pair<Run, std::ptrdiff_t>> runs;  // With its first step.
   for (std::int64_t first = 0; first < weights.rows(); first += kGroup) {
@@ -76,13 +87,13 @@ Panel pack_panel(const SparseMatrix& weights, int pass) {
     for (int own = 0; own < kGroupTiles; ++own) {
       const auto tile = static_cast<std::uint8_t>(first / kTile + own);
       runs.emplace_back(Run{0, tile, true, 0}, std::ssize(by_tile.steps));
-      group.for_steps(own, [&](std::int32_t input, const Step& step) {
-        const std::int32_t stretch = input / kStretch;
+      group.for_steps(own, stretches.grain, [&](std::int32_t input, const Step& step) {
+        const std::int32_t stretch = input / stretches.inputs;
         if (runs.back().first.first_stretch != stretch / pass * pass)
           runs.emplace_back(Run{stretch / pass * pass, tile, false, 0}, std::ssize(by_tile.steps));
         ++runs.back().first.length;
         by_tile.steps.push_back(step);
-        by_tile.tables.push_back(stretch % pass * kStretchBytes + input % kStretch);
+        by_tile.tables.push_back(stretch % pass * stretches.bytes() + input % stretches.inputs);
       });
     }
   }
@@ -100,13 +111,18 @@ Panel pack_panel(const SparseMatrix& weights, int pass) {
 
 struct Packed final : int8::Kernel {
   std::vector<Panel> panels;
+  Stretches stretches{};
   Function* function = nullptr;
 
   void lay_out(const Rows<const std::uint8_t>& from, int rows, std::uint8_t* block) const override {
-    static_assert(kPitch <= int8::kRowPadding);
-    for (std::int64_t input = 0; input < from.width; input += kStretch, block += kStretchBytes) {
-      for (std::int64_t row = 0; row < rows; ++row) {
-        std::memcpy(block + row * kPitch, from.data + row * from.stride + input, kPitch);
+    static_assert(kUnaligned.pitch <= int8::kRowPadding);
+    const auto [pitch, inputs, grain] = stretches;
+    for (std::int64_t input = 0; input < from.width; input += inputs, block += kRows * pitch) {
+      for (std::int64_t part = 0; part < pitch; part += kTable) {
+        for (std::int64_t row = 0; row < rows; ++row) {
+          std::memcpy(block + row * pitch + part, from.data + row * from.stride + input + part,
+                      kTable);
+        }
       }
     }
   }
@@ -126,8 +142,8 @@ struct Packed final : int8::Kernel {
     for (const Run& run : panel.runs) {
       for (const std::size_t end = step + run.length; step != end; ++step) {
         const int table = panel.tables[step];
-        const int first =
-            (run.first_stretch + table / kStretchBytes) * kStretch + table % kStretchBytes;
+        const int first = (run.first_stretch + table / stretches.bytes()) * stretches.inputs +
+                          table % stretches.bytes();
         for (int i = 0; i < kTable; ++i) {
           outputs[output_at[run.tile * kTile + i / 4]].add(first + panel.steps[step].inputs[i],
                                                            panel.steps[step].weights[i]);
@@ -148,6 +164,7 @@ std::optional<int8::Cost> cost_of(const int8::Problem& problem) {
   if (!has_instructions(problem.target) && !problem.settings.families.contains("lookup"))
     return std::nullopt;
   constexpr std::int64_t kSamples = 8;
+  const Stretches stretches = stretches_for(problem);
   const SparseMatrix& weights = problem.weights;
   const std::int64_t stride = ceil_div(ceil_div(weights.rows(), kGroup), kSamples) * kGroup;
   double steps = 1;
@@ -155,12 +172,13 @@ std::optional<int8::Cost> cost_of(const int8::Problem& problem) {
   for (std::int64_t first = 0; first < weights.rows(); first += stride) {
     const SortedGroup group(weights, first);
     for (int tile = 0; tile < kGroupTiles; ++tile)
-      group.for_steps(tile, [&](auto, const auto&) { ++steps; });
+      group.for_steps(tile, stretches.grain, [&](auto, const auto&) { ++steps; });
     edges += real(weights.offsets()[std::min(first + kGroup, weights.rows())] -
                   weights.offsets()[first]);
   }
   steps *= real(weights.nonzeros()) / edges;
-  const std::int64_t passes = ceil_div(weights.columns(), pass_stretches(problem) * kStretch);
+  const std::int64_t passes =
+      ceil_div(weights.columns(), pass_stretches(problem, stretches) * stretches.inputs);
   return cost_of_steps(steps, std::min(steps, real(passes * ceil_div(weights.rows(), kTile))),
                        weights.rows());
 }
@@ -168,14 +186,15 @@ std::optional<int8::Cost> cost_of(const int8::Problem& problem) {
 std::shared_ptr<const int8::Kernel> pack(const int8::Problem& problem, const int8::Cost& /*cost*/) {
   const SparseMatrix& weights = problem.weights;
   const auto packed = std::make_shared<Packed>();
+  const Stretches stretches = packed->stretches = stretches_for(problem);
   packed->description = "int8 lookup";
   packed->panel_outputs = problem.panel_outputs();
-  packed->block_bytes = ceil_div(weights.columns(), kStretch) * kStretchBytes;
-  packed->function = function_for(problem.target);
+  packed->block_bytes = ceil_div(weights.columns(), stretches.inputs) * stretches.bytes();
+  packed->function = function_for(problem.target, stretches);
   packed->panels.resize(ceil_div(weights.rows(), packed->panel_outputs));
   parallel_ranges(weights.rows(), packed->panel_outputs, [&](std::int64_t first, std::int64_t end) {
     packed->panels[first / packed->panel_outputs] =
-        pack_panel(weights.slice(first, end), pass_stretches(problem));
+        pack_panel(weights.slice(first, end), stretches, pass_stretches(problem, stretches));
   });
   std::int64_t steps = 0;
   std::int64_t runs = 0;

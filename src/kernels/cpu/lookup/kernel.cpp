@@ -17,6 +17,7 @@ using int8::kGroup;
 /// [group][row], in the order of the places.
 using PanelSums = std::array<std::array<GroupSums, kRows>, int8::kMostGroups>;
 
+template <int kPitch>
 void launch_plainly(const Panel& panel, const Panel& /*next*/, std::int64_t first_group,
                     const int8::RowBlock& block) {
   const std::int64_t rows = block.outputs.y.rows;
@@ -26,7 +27,7 @@ void launch_plainly(const Panel& panel, const Panel& /*next*/, std::int64_t firs
     for (const std::size_t end = step + run.length; step != end; ++step) {
       const auto& [inputs, weights] = panel.steps[step];
       const std::uint8_t* const table =
-          block.inputs + std::int64_t{run.first_stretch} * kStretchBytes + panel.tables[step];
+          block.inputs + std::int64_t{run.first_stretch} * kRows * kPitch + panel.tables[step];
       for (std::int64_t i = 0; i < rows * kTable; ++i) {
         const std::int64_t place = run.tile * kTile + i % kTable / 4;
         sums[place / kGroup][i / kTable][place % kGroup] +=
@@ -69,7 +70,7 @@ void launch_plainly(const Panel& panel, const Panel& /*next*/, std::int64_t firs
 }
 
 /// For up to kCount rows.
-template <int kCount>
+template <int kPitch, int kCount>
 [[SPARSELINE_LOOKUP_TARGET]] void launch_rows(const Panel& panel, const Panel& next,
                                               std::int64_t first_group,
                                               const int8::RowBlock& block) {
@@ -103,7 +104,7 @@ template <int kCount>
     const auto fetch_output = [&] { __builtin_prefetch(column + --unfetched * row_bytes, 0, 2); };
     std::uint32_t* const own = &sums[run.tile * kTile / kGroup][0][run.tile * kTile % kGroup];
     const std::uint8_t* const inputs =
-        block.inputs + std::int64_t{run.first_stretch} * kStretchBytes;
+        block.inputs + std::int64_t{run.first_stretch} * kRows * kPitch;
     __m512i row_sums[kCount];
 #pragma GCC unroll 16
     for (int row = 0; row < kCount; ++row)
@@ -136,12 +137,13 @@ template <int kCount>
 #undef SPARSELINE_LOOKUP_TARGET
 // NOLINTEND(portability-simd-intrinsics,modernize-avoid-c-arrays)
 
+template <int kPitch>
 void launch_vectors(const Panel& panel, const Panel& next, std::int64_t first_group,
                     const int8::RowBlock& block) {
-  constexpr std::array kByFours{launch_rows<4>, launch_rows<8>, launch_rows<12>,
-                                launch_rows<kRows>};
+  constexpr std::array kByFours{launch_rows<kPitch, 4>, launch_rows<kPitch, 8>,
+                                launch_rows<kPitch, 12>, launch_rows<kPitch, kRows>};
   const std::int64_t rows = block.outputs.y.rows;
-  (rows == 1 ? launch_rows<1> : kByFours[(rows - 1) / 4])(panel, next, first_group, block);
+  (rows == 1 ? launch_rows<kPitch, 1> : kByFours[(rows - 1) / 4])(panel, next, first_group, block);
 }
 #endif
 
@@ -149,11 +151,13 @@ void launch_vectors(const Panel& panel, const Panel& next, std::int64_t first_gr
 
 bool has_instructions(const Target& target) { return target.has_vnni && target.has_vbmi; }
 
-Function* function_for([[maybe_unused]] const Target& target) {
+Function* function_for([[maybe_unused]] const Target& target, const Stretches& stretches) {
+  const bool aligned = stretches.pitch == kAligned.pitch;
 #ifdef __x86_64__
-  if (has_instructions(target)) return launch_vectors;
+  if (has_instructions(target))
+    return aligned ? launch_vectors<kAligned.pitch> : launch_vectors<kUnaligned.pitch>;
 #endif
-  return launch_plainly;
+  return aligned ? launch_plainly<kAligned.pitch> : launch_plainly<kUnaligned.pitch>;
 }
 
 }  // namespace sparseline::cpu::lookup

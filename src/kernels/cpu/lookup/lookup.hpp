@@ -11,10 +11,18 @@ inline constexpr int kTable = 64;
 inline constexpr int kRows = 16;
 inline constexpr int kGroupTiles = int8::kGroup / kTile;
 
-/// A block lies as [stretch][row][kPitch]. Stretches overlap, so that each table lies within one.
-inline constexpr int kPitch = 256;
-inline constexpr int kStretch = kPitch - kTable;
-inline constexpr int kStretchBytes = kRows * kPitch;
+/// A block lies as [stretch][row][pitch]. Stretches overlap, so that each table lies within one.
+struct Stretches {
+  int pitch;
+  int inputs;  ///< From one stretch to the next.
+  int grain;   ///< A table starts at a multiple of this.
+
+  [[nodiscard]] constexpr int bytes() const { return kRows * pitch; }
+};
+
+/// A table that is one cache line loads sooner, but the block then holds each input four times.
+inline constexpr Stretches kAligned{kTable, 16, 16};
+inline constexpr Stretches kUnaligned{4 * kTable, 3 * kTable, 1};
 
 /// The next four edges of each output in a tile, as far as they lie in one table.
 struct alignas(64) Step {
@@ -48,6 +56,6 @@ using Function = void(const Panel& panel, const Panel& next, std::int64_t first_
 bool has_instructions(const Target& target);
 
 /// Without those instructions it is a plain loop, by which any processor can test the packing.
-Function* function_for(const Target& target);
+Function* function_for(const Target& target, const Stretches& stretches);
 
 }  // namespace sparseline::cpu::lookup
