@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "core/numbers.hpp"
 #include "kernels/cpu/lookup/lookup.hpp"
 
 namespace sparseline::cpu::lookup {
@@ -101,7 +102,9 @@ template <int kPitch, int kCount>
     std::int64_t unfetched = is_last && output < y.columns ? y.rows : 0;
     const char* const column = static_cast<const char*>(y.data) + output * size_of(y.type);
     const std::int64_t row_bytes = y.row_stride * size_of(y.type);
-    const auto fetch_output = [&] { __builtin_prefetch(column + --unfetched * row_bytes, 0, 2); };
+    const auto fetch_output = [&](std::int64_t row) {
+      __builtin_prefetch(column + row * row_bytes, 0, 2);
+    };
     std::uint32_t* const own = &sums[run.tile * kTile / kGroup][0][run.tile * kTile % kGroup];
     const std::uint8_t* const inputs =
         block.inputs + std::int64_t{run.first_stretch} * kRows * kPitch;
@@ -114,7 +117,7 @@ template <int kPitch, int kCount>
       __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       if (block.count == 1) __builtin_prefetch(reinterpret_cast<const void*>(ahead + 64), 0, 2);
       // NOLINTEND(performance-no-int-to-ptr)
-      if (unfetched > 0) fetch_output();
+      if (unfetched > 0) fetch_output(--unfetched);
       const __m512i sources = _mm512_load_si512(&step->inputs);
       const __m512i weights = _mm512_load_si512(&step->weights);
       const std::uint8_t* first = inputs + *table;
@@ -129,7 +132,7 @@ template <int kPitch, int kCount>
     }
 #pragma GCC unroll 16
     for (int row = 0; row < kCount; ++row) _mm512_store_si512(own + row * kGroup, row_sums[row]);
-    while (unfetched > 0) fetch_output();
+    while (unfetched > 0) fetch_output(--unfetched);
   }
   finish_up_to(std::ssize(panel.places));
 }

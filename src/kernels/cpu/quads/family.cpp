@@ -70,14 +70,15 @@ std::vector<Edge> in_safe_pairs(std::span<Edge> edges) {
 Panel pack_panel(const SparseMatrix& weights, std::int32_t pass_lines, int line_bytes) {
   std::vector<std::pair<List, std::vector<Edge>>> lists;
   std::size_t quads = 0;
-  for (std::uint16_t output = 0; output < weights.rows(); ++output) {
+  for (std::int64_t output = 0; output < weights.rows(); ++output) {
     std::vector<Edge> edges = int8::edges_of(weights, output);
     for (auto next = edges.begin(); next != edges.end();) {
       const std::int32_t first = next->input / pass_lines * pass_lines;
       const auto end =
           std::ranges::lower_bound(next, edges.end(), first + pass_lines, {}, &Edge::input);
       std::vector<Edge> paired = in_safe_pairs({std::exchange(next, end), end});
-      const List list{first, output, static_cast<std::uint16_t>(paired.size() / 4)};
+      const List list{first, static_cast<std::uint16_t>(output),
+                      static_cast<std::uint16_t>(paired.size() / 4)};
       lists.emplace_back(list, std::move(paired));
       quads += list.length;
     }
