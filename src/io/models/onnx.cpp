@@ -90,9 +90,10 @@ class GraphWalker {
     }
     if (last_ != output_ || formula_) fail("its output is not the end of its chain");
     Model model = operators_.finish();
-    if (input_.type == DataType::f64)
+    if (input_.type == DataType::f64) {
       warn(
           "the model computes in fp64, but is run in fp32; check that it does not need the digits");
+    }
     return model;
   }
 

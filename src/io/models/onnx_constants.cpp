@@ -176,9 +176,10 @@ Values Constants::get(std::string_view name, bool as_matrix) const {
   }
   if (values.shape.size() > kMaxRank)
     fail("tensor {} has more than {} dimensions", shown(name), kMaxRank);
-  if (stored != nullptr && credited_.insert(stored->message.data()).second)
+  if (stored != nullptr && credited_.insert(stored->message.data()).second) {
     allowance_ +=
         kComputedPerStored * (values.matrix ? values.matrix->nonzeros() : std::ssize(values.dense));
+  }
   if (!as_matrix) spend(values);
   return values;
 }
