@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "kernels/cpu/bitmap/bitmap.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -89,15 +91,6 @@ struct Decoded {
   alignas(64) std::array<std::array<float, kTile>, kChunk> weights;  ///< [input][output]
   std::array<std::uint64_t, kTile> inputs_of;                        ///< A bit for each.
   int edges;
-  std::span<const std::uint8_t> values;
-
-  /// The tile's next chunk has about as many bytes. All at once, they would hold up the sums.
-  HWY_INLINE void prefetch_next(int share) const {
-    constexpr std::size_t kLinesAShare = 3;
-    const std::size_t stride = values.size() / (kLinesAShare * kTile) + 1;
-    for (std::size_t i = share * kLinesAShare; i < (share + 1) * kLinesAShare; ++i)
-      __builtin_prefetch(values.data() + values.size() + 64 + i * stride, 0, 2);
-  }
 };
 
 /// Within each of the four squares that lie side by side in the words.
@@ -130,7 +123,6 @@ const std::uint8_t* decode(const Bits& bits, const std::uint8_t* start, Decoded&
       });
     }
   }
-  chunk.values = {start, values};
   chunk.edges = static_cast<int>((values - start) / Decoder::kBytes);
   const Bits columns = transposed(bits);
   if constexpr (Decoder::kInputs == 1) {
@@ -159,7 +151,6 @@ HWY_INLINE void add_edges(const Decoded& chunk, const Blocks& blocks, std::int64
     out[i] = blocks.out[i] + first_slot * Line::kRows;
   }
   for (int output = 0; output < kTile; ++output) {
-    chunk.prefetch_next(output);
     std::array<Line, kBlocks> sums;
 #pragma GCC unroll 4
     for (int i = 0; i < kBlocks; ++i) sums[i] = Line::load(out[i], output);
@@ -204,7 +195,6 @@ void add_chunk(const Decoded& chunk, int inputs, const Blocks& blocks, std::int6
     if (count == 4) add_edges<Line, 4>(chunk, blocks, first_input, first_slot);
     return;
   }
-  for (int share = 0; share < kTile; ++share) chunk.prefetch_next(share);
   for (int i = 0; i < count; ++i) {
     for_register_tiles([&]<int kFirst, int kEnd>() HWY_ATTR {
       add_dense<Line, kFirst, kEnd>(chunk, inputs, blocks.in[i] + first_input * Line::kRows,
@@ -231,8 +221,11 @@ void run_lines(const Packed& packed, const Part& part, const Blocks& blocks, Dec
       const int inputs = std::min(kChunk, packed.layer.inputs - chunk * kChunk);
       for (std::int64_t i = 0; i < tiles; ++i) {
         const Bits& bits = packed.bits[(first / kTile + i) * packed.chunks + chunk];
-        values[i] = decode_chunk(bits, values[i], decoded);
+        const std::uint8_t* const start =
+            std::exchange(values[i], decode_chunk(bits, values[i], decoded));
         prefetch(&bits + 1);
+        for (std::ptrdiff_t at = 0; at < values[i] - start; at += 64)
+          __builtin_prefetch(values[i] + at + 64, 0, 2);
         add_chunk<Line>(decoded, inputs, blocks, std::int64_t{chunk} * kChunk, first + i * kTile);
       }
     }
