@@ -14,12 +14,15 @@ using int8::kGroup;
 constexpr double kStepClocks = 1.15;  // For each row.
 constexpr double kRunClocks = 30;
 
-/// The larger block pays if a tile takes about a step from each of its tables.
+/// The larger block pays if a tile takes about a step from each of its tables, or half as many if
+/// the blocks of a usual call stay in L2.
 Stretches stretches_for(const int8::Problem& problem) {
-  constexpr double kLeastDensity = 0.16;
+  constexpr std::int64_t kUsualRows = 128;
   const SparseMatrix& weights = problem.weights;
+  const double bytes = real(kUsualRows * weights.columns() * kAligned.pitch) / kAligned.inputs;
+  const double least_density = bytes <= problem.target.l2_bytes / 2 ? 0.08 : 0.16;
   const bool pays =
-      real(weights.nonzeros()) >= kLeastDensity * real(weights.rows() * weights.columns());
+      real(weights.nonzeros()) >= least_density * real(weights.rows() * weights.columns());
   return problem.settings.find("lookup.aligned").value_or(pays ? 1 : 0) != 0 ? kAligned
                                                                              : kUnaligned;
 }
