@@ -179,6 +179,19 @@ TEST(CpuLinear, TakesLittleMoreThanItsNonZerosAsABitmap) {
   }
 }
 
+TEST(CpuLinear, PacksSmallByDefaultFromAvx2Up) {
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    if (target > HWY_AVX2) continue;
+    hwy::SetSupportedTargetsForTest(target);
+    for (const auto& [density, share] : {std::pair{0.5, 0.55}, {0.1, 0.16}}) {
+      const Linear layer(generate::random_weights(1024, 2048, density, 0), {}, {.threads = 1});
+      EXPECT_LE(static_cast<double>(layer.bytes()), share * 4 * 1024 * 2048)
+          << hwy::TargetName(target) << ", " << layer.describe(1);
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
 TEST(CpuLinear, StaysSparseAtHalfZerosWithNoHintOfRows) {
   const Linear layer(generate::random_weights(512, 4096, 0.5, 0));
   EXPECT_LT(layer.bytes(), sizeof(float) * 512 * 4096) << layer.describe(1);

@@ -13,7 +13,7 @@ constexpr double kBlockFactor = 1.3;  // Over the count of its instructions: the
 double input_clocks(const Target& target) {
   const double vectors = 2.0 * kTile / target.block_rows;
   const auto type = static_cast<int>(target.element);
-  return vectors > 1 ? vectors * std::array{4.3, 5.5, 3.0}[type] : std::array{3.5, 4.5, 2.3}[type];
+  return vectors > 1 ? vectors * std::array{3.5, 5.5, 3.0}[type] : std::array{3.5, 4.5, 2.3}[type];
 }
 
 Cost cost_of(const Problem& problem) {
