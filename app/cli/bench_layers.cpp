@@ -155,7 +155,8 @@ std::optional<bench::CompactRules> compact_rules(const LayerBenchOptions& option
   if (options.hint != 0 && type == ElementType::fp32 && !options.cold)
     fail("--hint needs --cold, or another --dtype than fp32");
   if (device == Device::cuda && size_of(type) == 2) {
-    return bench::CompactRules{type, options.cold, options.keep_dense, options.choices.portable};
+    return bench::CompactRules{type, options.cold, options.keep_dense, options.choices.portable,
+                               options.hint};
   }
   if (options.keep_dense) fail("--keep-dense needs --dtype bf16 or fp16, and the device cuda");
   if (options.cold && device == Device::cuda) fail("on a GPU, --cold needs --dtype bf16 or fp16");

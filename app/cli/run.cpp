@@ -187,7 +187,7 @@ void run(const RunOptions& options) {
   engine.threads = ranks.threads(engine.threads);
   const ThreadLimit limit(engine.threads);
   RunFiles files(ranks.leads() ? options : RunOptions{});
-  const auto starting = start_gpu_early(options);
+  [[maybe_unused]] const auto starting = start_gpu_early(options);
   const measure::Stopwatch loading;
   const Network network = read_network(options.network, options.read);
   Questions questions = ranks.leads() ? read_questions(options, network) : Questions{};

@@ -107,7 +107,10 @@ class CudaFp32Linear final : public CudaLinear {
 
  private:
   void enqueue(const cuda::Call& call) const override {
-    if (kernel().layout == Layout::row_major) return kernel().launch(call);
+    if (kernel().layout == Layout::row_major) {
+      kernel().launch(call);
+      return;
+    }
     const cuda::Queue queue{call.stream, kernel().target};
     const auto& [x, y, rows] = call.operands;
     std::byte* workspace = call.workspace;

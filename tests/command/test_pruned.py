@@ -252,10 +252,13 @@ def test_the_layer_benchmark_takes_16_bits_on_a_gpu(sparseline, device, dtype):
     report = sparseline.json(*arguments)
     assert (report["dtype"], report["cold"]) == (dtype, True)
     for case in report["cases"]:
-        own, dense = case["engines"]
+        own, dense, two_of_four = case["engines"]
         assert own["right"]
         assert dense["right"]
         assert own["bytes"] < dense["bytes"] == 2 * 300 * 70
+        assert "skipped" in two_of_four or two_of_four["right"]
+    hinted = sparseline.json("bench", "layers", "4096x4096@90", *arguments[4:], "--hint=1")
+    assert hinted["cases"][0]["engines"][0]["way"].startswith("delta")
 
 
 @pytest.mark.parametrize(("dtype", "kernel"), [("int8", "int8"), ("bf16", "FMA")])

@@ -10,7 +10,7 @@ struct CompactRules {
   bool cold;
   bool keep_dense;
   bool portable;
-  std::int64_t hint = 0;  ///< LinearOptions::rows.
+  std::int64_t hint;  ///< LinearOptions::rows.
 };
 
 /// One layer of 16 bits on the GPU: a Linear beside dense cuBLAS, and cuSPARSELt for 2:4.

@@ -49,7 +49,8 @@ class CudaBatch final : public Batch {
     const DenseCall& call = caller_.call();
     const Activations& output = caller_.output();
     if (!call.stream && call.ending == Ending::none && live_.bound() <= input_rows_ / 4) {
-      return fetch_live_rows(call.output, output.width);
+      fetch_live_rows(call.output, output.width);
+      return;
     }
     if (current_.data != output.data) {
       const bool dropped = live_.bound() < input_rows_;
@@ -170,7 +171,7 @@ class CudaBatch final : public Batch {
   void fetch_live_rows(float* output, std::int64_t width) {
     const std::span<const RowSource> live = live_.fetch();
     if (!live.empty()) download({output, live.size() * width});
-    for (std::int64_t i = std::ssize(live); i-- > 0 && live[i].number != i;) {
+    for (std::int64_t i = std::ssize(live) - 1; i >= 0 && live[i].number != i; --i) {
       std::copy_n(output + i * width, width, output + live[i].number * width);
     }
     parallel_ranges(input_rows_, 1 + (1 << 18) / width, [&](std::int64_t begin, std::int64_t end) {

@@ -89,6 +89,6 @@ class Decoder {
 /// The fastest on an H100, within the registers of each WarpShape.
 template <int kStrips, int kGroups>
 using Reader = compact::DecodingReader<
-    Decoder<kStrips == 2 && kGroups == 2 ? 8 : 4, kStrips == 2 && kGroups <= 4>, kStrips>;
+    Decoder<kStrips == 2 && kGroups <= 2 ? 8 : 4, kStrips == 2 && kGroups <= 4>, kStrips>;
 
 }  // namespace sparseline::cuda::bitmap

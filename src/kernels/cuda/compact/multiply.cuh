@@ -146,8 +146,8 @@ inline Grid grid_of(const Tiling& tiling, const Schedule& schedule) {
 template <template <int, int> class Reader>
 void multiply_with(const Queue& queue, const Product& product, const Schedule& schedule) {
   const bool bf16 = queue.target.element == ElementType::bf16;
-  static_assert(kWarpShapes.size() == 6);
-  with_constant<0, 1, 2, 3, 4, 5>(schedule.shape, [&](auto kShape) {
+  static_assert(kWarpShapes.size() == 7);
+  with_constant<0, 1, 2, 3, 4, 5, 6>(schedule.shape, [&](auto kShape) {
     launch(queue, grid_of(product.tiling, schedule),
            bf16 ? multiply_tiles<Reader, kShape, true> : multiply_tiles<Reader, kShape, false>,
            product, schedule);

@@ -39,6 +39,7 @@ Schedule schedule_for(const Workload& workload, int rows, const Limits& limits, 
 
 /// Shapes of far too many rows or far too few are not worth an estimate, which every call makes.
 bool suits(const WarpShape& shape, int rows) {
+  if (rows == 1) return shape.groups == 1 && shape.strips == 1;
   return (shape.groups == 1 || shape.rows() < 2 * rows) && shape.rows() >= std::min(rows, 32);
 }
 
@@ -94,7 +95,8 @@ Schedule choose_schedule(const Workload& workload, int rows, const Limits& limit
   double least = INFINITY;
   for (int shape = 0; shape < std::ssize(kWarpShapes); ++shape) {
     if (pins.shape ? shape != *pins.shape : !suits(kWarpShapes[shape], rows)) continue;
-    for (int warps = 1; warps <= kWarpShapes[shape].most_warps; warps += pins.warps ? 1 : warps) {
+    for (const int warps : {1, 2, 4, 8, 12, 16, 32}) {
+      if (warps > kWarpShapes[shape].most_warps) break;
       for (int bits = 0; 1 << bits <= std::min(kLargestCluster, limits.largest_cluster); ++bits) {
         if (warps != pins.warps.value_or(warps) || bits != pins.cluster_bits.value_or(bits))
           continue;

@@ -25,8 +25,8 @@ struct WarpShape {
 };
 
 /// The kernels are compiled for these.
-inline constexpr std::array<WarpShape, 6> kWarpShapes{
-    {{1, 1, 32}, {2, 1, 28}, {2, 2, 20}, {4, 1, 20}, {4, 2, 16}, {8, 2, 8}}};
+inline constexpr std::array<WarpShape, 7> kWarpShapes{
+    {{1, 1, 32}, {2, 1, 28}, {2, 2, 20}, {4, 1, 20}, {4, 2, 16}, {8, 2, 8}, {1, 2, 20}}};
 
 /// A warp's part of shared memory starts with two barriers. Then come the decoder's scratch and two
 /// slots for records, all of which the sums take in the end.

@@ -46,7 +46,7 @@ bool fits(const Shape& shape, const Limits& limits) {
 }
 
 std::span<const Bits> weights_of(const Source& source, std::int64_t output) {
-  return std::span(source.weights[output], source.tiling.inputs);
+  return {source.weights[output], static_cast<std::size_t>(source.tiling.inputs)};
 }
 
 /// With the width that takes the least time on a sample of the outputs, unless `delta.gap_bits`
@@ -85,9 +85,8 @@ class Packing final : public compact::Packing {
     const int at_once = launch_rows(shape_, batch.rows, limits_);
     for (int first = 0; first < batch.rows; first += at_once) {
       const compact::Batch some = batch.part(first, at_once);
-      if constexpr (kHasCuda)
-        delta::multiply(place.queue, weights_in(place.image), some,
-                        launch_rows(shape_, some.rows, limits_));
+      const int rows = launch_rows(shape_, some.rows, limits_);
+      if constexpr (kHasCuda) delta::multiply(place.queue, weights_in(place.image), some, rows);
     }
   }
 
