@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include <deque>
+#include <numbers>
 #include <numeric>
 #include <set>
 
@@ -152,9 +153,10 @@ TEST_P(Backends, EndsInASigmoidOrASoftmax) {
 TEST_P(Backends, EndsInALogSoftmax) {
   const Network network({Layer{dense({{1, 0}, {0, 1}})}}, Ending::log_softmax);
   const SparseMatrix input = dense({{0, 0}, {1000, 998}, {0, -500}});
-  const auto expected =
-      ::testing::Pointwise(::testing::FloatNear(1e-6),
-                           std::vector<float>{-0.693147, -0.693147, -0.126928, -2.126928, 0, -500});
+  constexpr float kLogOfHalf = -std::numbers::ln2_v<float>;
+  const auto expected = ::testing::Pointwise(
+      ::testing::FloatNear(1e-6),
+      std::vector<float>{kLogOfHalf, kLogOfHalf, -0.126928, -2.126928, 0, -500});
   EXPECT_THAT(outputs(network, input), expected);
   Runner runner = load(network);
   EXPECT_THAT(dense_outputs(runner, input), expected);

@@ -9,6 +9,16 @@ using compact::shared_address;
 /// The octets that a thread has on their way.
 constexpr int kDepth = 4;
 
+/// As __ldcs, which Clang lacks.
+template <class T>
+__device__ T load_code(const T* from) {
+  T code;
+  if constexpr (sizeof(T) == 2) asm volatile("ld.global.cs.u16 %0, [%1];" : "=h"(code) : "l"(from));
+  if constexpr (sizeof(T) == 4) asm volatile("ld.global.cs.u32 %0, [%1];" : "=r"(code) : "l"(from));
+  if constexpr (sizeof(T) == 8) asm volatile("ld.global.cs.u64 %0, [%1];" : "=l"(code) : "l"(from));
+  return code;
+}
+
 template <int kGapBits>
 struct Octet {
   uint4 values;
@@ -57,7 +67,7 @@ __device__ void walk(const Weights& weights, int piece, int run, const auto& bet
   const auto* values = reinterpret_cast<const uint4*>(weights.values) + first;
   const auto* codes = reinterpret_cast<const Code<kGapBits>*>(weights.codes) + first;
   const auto load = [&] {
-    const Octet<kGapBits> octet{compact::load_once(values), __ldcs(codes)};
+    const Octet<kGapBits> octet{compact::load_once(values), load_code(codes)};
     values += shape.runs;
     codes += shape.runs;
     return octet;
@@ -92,10 +102,11 @@ __device__ uint4 load_inputs(Word address) {
   if constexpr (kRows == 2) asm volatile("ld.shared.u32 %0, [%1];" : "=r"(x.x) : "r"(address));
   if constexpr (kRows == 4)
     asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(x.x), "=r"(x.y) : "r"(address));
-  if constexpr (kRows == 8)
+  if constexpr (kRows == 8) {
     asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
                  : "r"(address));
+  }
   return x;
 }
 
