@@ -223,11 +223,12 @@ TEST(CpuLinear, ExpectsToBeatDenseOnlyWithZeros) {
 
 TEST(CpuPlan, KeepsOneRowSparseWhereTheWeightsAreCold) {
   const auto kernel_of_first = [](int layers) {
-    const Layer layer{generate::random_weights(512, 512, 0.3, 0)};
+    // Small and full enough that dense wins from L2, with vectors of any width.
+    const Layer layer{generate::random_weights(256, 256, 0.45, 0)};
     const Runner runner(Network(std::vector(layers, layer)), {.device = Device::cpu, .rows = 1});
     return runner.backend().steps(1).front().kernel;
   };
-  const auto too_many = static_cast<int>(cpu::Target::here().cached_bytes() / (4 * 512 * 512)) + 1;
+  const auto too_many = static_cast<int>(cpu::Target::here().cached_bytes() / (4 * 256 * 256)) + 1;
   EXPECT_THAT(kernel_of_first(1), ::testing::HasSubstr("dense"));
   EXPECT_THAT(kernel_of_first(too_many), ::testing::Not(::testing::HasSubstr("dense")));
 }
