@@ -14,6 +14,7 @@
 #include "core/parallel.hpp"
 #include "core/warning.hpp"
 #include "io/categories.hpp"
+#include "io/early_npz.hpp"
 #include "io/labels.hpp"
 #include "io/matrix_file.hpp"
 #include "measure/timer.hpp"
@@ -145,10 +146,11 @@ struct Questions {
   std::vector<std::int32_t> labels;
 };
 
-Questions read_questions(const RunOptions& options, const Network& network) {
+Questions read_questions(const RunOptions& options, const Network& network, io::EarlyNpz& npz) {
   Questions questions;
   if (options.expect) questions.expected = read_expected(*options.expect, options.read);
-  const SparseMatrix all = io::read_whole_input(options.input, network.inputs(), options.read);
+  const SparseMatrix all =
+      io::read_whole_input(options.input, network.inputs(), options.read, npz.take());
   questions.input = io::rows_asked_for(all, options.input, options.read);
   questions.labels = labels_of(options, network, all.rows());
   return questions;
@@ -189,8 +191,9 @@ void run(const RunOptions& options) {
   RunFiles files(ranks.leads() ? options : RunOptions{});
   [[maybe_unused]] const auto starting = start_gpu_early(options);
   const measure::Stopwatch loading;
+  io::EarlyNpz npz(ranks.leads() ? options.input : "");
   const Network network = read_network(options.network, options.read);
-  Questions questions = ranks.leads() ? read_questions(options, network) : Questions{};
+  Questions questions = ranks.leads() ? read_questions(options, network, npz) : Questions{};
   warn_of_empty_layers(network);
   cluster::Crew crew(ranks);
   crew.require_alike(network, {engine.merge_duplicates, options.needs_values(),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <numeric>
 
 #include "core/fail.hpp"
 #include "core/matrix_tools.hpp"
@@ -32,8 +33,9 @@ bool check(const SparseMatrix& matrix) {
     for (std::int64_t row = begin; row < end; ++row) {
       const auto indices = matrix.indices(row);
       if (indices.empty()) continue;
-      const bool ascends =
-          std::ranges::adjacent_find(indices, std::greater_equal{}) == indices.end();
+      // A count, unlike a search, is vectorized.
+      const bool ascends = std::inner_product(indices.begin() + 1, indices.end(), indices.begin(),
+                                              0, std::plus{}, std::less_equal{}) == 0;
       const auto [least, most] = ascends ? std::ranges::minmax({indices.front(), indices.back()})
                                          : std::ranges::minmax(indices);
       if (least < 0 || most >= matrix.columns()) {

@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "core/matrix_tools.hpp"
+#include "core/parallel.hpp"
 #include "io/dense_text.hpp"
 #include "io/fields.hpp"
 #include "io/idx.hpp"
@@ -62,7 +63,7 @@ SparseMatrix read_matrix(Reader& reader, const MatrixHints& hints) {
 
 SparseMatrix read_matrix(const std::filesystem::path& path, const MatrixHints& hints) {
   Reader reader = Reader::single(path);
-  if (reader.is_archive() && is_npy(reader)) return divided(read_npz(reader), hints.divisor);
+  if (is_npz(reader)) return divided(read_npz(reader), hints.divisor);
   SparseMatrix matrix = read_matrix(reader, hints);
   reader.expect_last();
   return matrix;
@@ -98,24 +99,27 @@ void write_matrix(const std::filesystem::path& path, const SparseMatrix& matrix)
 }
 
 SparseMatrix read_whole_input(const std::filesystem::path& path, std::int64_t columns,
-                              const ReadOptions& options) {
+                              const ReadOptions& options, const std::optional<SparseMatrix>& npz) {
   check_index_base(options.index_base);
   if (options.divisor && !std::isnormal(*options.divisor)) {
     fail("the input cannot be divided by {}", *options.divisor);
   }
-  const SparseMatrix input = read_matrix(path, {.least_rows = options.rows.value_or(0),
-                                                .columns = columns,
-                                                .index_base = options.index_base,
-                                                .allow_nan = true,
-                                                .divisor = options.divisor});
+  const MatrixHints hints{.least_rows = options.rows.value_or(0),
+                          .columns = columns,
+                          .index_base = options.index_base,
+                          .allow_nan = true,
+                          .divisor = options.divisor};
+  const SparseMatrix input = npz ? divided(*npz, options.divisor) : read_matrix(path, hints);
   if (input.columns() != columns) {
     fail("{}: has {} columns, but the network has {} inputs", path.string(), input.columns(),
          columns);
   }
-  if (std::ranges::count(input.values(), INFINITY, [](float value) { return std::abs(value); }) >
-      0) {
-    fail("{}: holds a value that is infinite in single precision", path.string());
-  }
+  constexpr std::int64_t kValuesPerTask = 1 << 20;
+  parallel_ranges(input.nonzeros(), kValuesPerTask, [&](std::int64_t begin, std::int64_t end) {
+    const auto values = input.values().subspan(begin, end - begin);
+    if (std::ranges::count(values, INFINITY, [](float value) { return std::abs(value); }) > 0)
+      fail("{}: holds a value that is infinite in single precision", path.string());
+  });
   return input;
 }
 

@@ -16,8 +16,10 @@ SparseMatrix read_matrix(Reader& reader, const MatrixHints& hints);
 SparseMatrix read_matrix(const std::filesystem::path& path, const MatrixHints& hints);
 
 /// read_input() in its two steps: all the rows, and those of them that the options ask for.
+/// `npz` is the file's matrix, if an EarlyNpz has read it.
 SparseMatrix read_whole_input(const std::filesystem::path& path, std::int64_t columns,
-                              const ReadOptions& options);
+                              const ReadOptions& options,
+                              const std::optional<SparseMatrix>& npz = {});
 SparseMatrix rows_asked_for(const SparseMatrix& input, const std::filesystem::path& path,
                             const ReadOptions& options);
 

@@ -23,10 +23,15 @@ static_assert(std::endian::native == std::endian::little, "binary files are read
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kLongestNpyHeader = 4096;
 
+template <class T>
+void fill(Reader& reader, std::span<T> values) {
+  const std::span bytes(reinterpret_cast<char*>(values.data()), values.size_bytes());
+  if (reader.read(bytes) < bytes.size()) fail("{}: the array is cut off", reader.name());
+}
+
 std::string read_exactly(Reader& reader, std::size_t count) {
-  std::string bytes;
-  reader.append(bytes, count);
-  if (bytes.size() < count) fail("{}: the array is cut off", reader.name());
+  std::string bytes(count, '\0');
+  fill<char>(reader, bytes);
   return bytes;
 }
 
@@ -43,25 +48,29 @@ void make_room(std::vector<T>& values, std::int64_t needed, std::int64_t all) {
 /// Reads in pieces, so that a header which promises too much costs no memory.
 template <class Stored, class T>
 std::vector<T> convert(Reader& reader, std::int64_t count) {
-  constexpr std::int64_t kPiece = 1 << 18;
+  constexpr std::int64_t kPiece = 1 << 15;
   if (count > reader.most_bytes() / std::int64_t{sizeof(Stored)}) {
     fail("{}: the array is cut off: the header promises {} values, more than the file can hold",
          reader.name(), count);
   }
   std::vector<T> values;
+  std::vector<Stored> staged;
   while (std::ssize(values) < count) {
     const std::int64_t done = std::ssize(values);
     const std::int64_t piece = std::min(kPiece, count - done);
-    const std::string bytes = read_exactly(reader, piece * sizeof(Stored));
     if (std::cmp_greater(done + piece, values.capacity())) make_room(values, done + piece, count);
     values.resize(done + piece);
-    for (std::int64_t i = 0; i < piece; ++i) {
-      Stored stored;
-      std::memcpy(&stored, &bytes[i * sizeof(Stored)], sizeof(Stored));
-      values[done + i] = static_cast<T>(+stored);
-      if constexpr (std::is_integral_v<T> && std::is_integral_v<Stored>) {
-        if (!std::in_range<T>(stored)) fail("{}: index {} is too large", reader.name(), stored);
-      }
+    if constexpr (std::is_same_v<Stored, T>) {
+      fill(reader, std::span(values).subspan(done));
+    } else {
+      staged.resize(piece);
+      fill<Stored>(reader, staged);
+      std::ranges::transform(staged, &values[done], [&](Stored stored) {
+        if constexpr (std::is_integral_v<T> && std::is_integral_v<Stored>) {
+          if (!std::in_range<T>(stored)) fail("{}: index {} is too large", reader.name(), stored);
+        }
+        return static_cast<T>(+stored);
+      });
     }
   }
   return values;

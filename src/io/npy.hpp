@@ -31,6 +31,9 @@ SparseMatrix read_npy(Reader& reader, const NpyHeader& header);
 /// Writes a dense float32 array.
 void write_npy(OutputFile& file, const SparseMatrix& matrix);
 
+/// Whether the reader is at an array in an archive.
+bool is_npz(Reader& reader);
+
 /// Reads what scipy.sparse.save_npz writes, or numpy.savez of one array, starting at the archive's
 /// first member.
 SparseMatrix read_npz(Reader& reader);

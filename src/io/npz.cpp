@@ -117,6 +117,8 @@ class ZipWriter {
 
 }  // namespace
 
+bool is_npz(Reader& reader) { return reader.is_archive() && is_npy(reader); }
+
 SparseMatrix read_npz(Reader& reader) {
   Members members;
   do {

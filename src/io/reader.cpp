@@ -173,29 +173,29 @@ std::string Reader::name() const {
   return is_archive() && !member_.empty() ? fmt::format("{}({})", path_, member_) : path_;
 }
 
-bool Reader::append(std::string& text, std::size_t count) {
+std::size_t Reader::read(std::span<char> bytes) {
   poll_interrupt();
-  const std::size_t early = std::min(count, peeked_.size());
-  text.append(peeked_, 0, early);
-  peeked_.erase(0, early);
-  if (member_.empty()) return false;
+  std::size_t filled = peeked_.copy(bytes.data(), bytes.size());
+  peeked_.erase(0, filled);
+  if (member_.empty()) return filled;
   // A link has no bytes, and would read as a layer with no edges.
   if (is_link_) fail("{}: is a link; pack the files with tar -h --hard-dereference", name());
   is_begun_ = true;
-  std::size_t filled = text.size();
-  text.resize(filled + count - early);
-  while (filled < text.size()) {
-    const auto got = archive_read_data(archive_.get(), &text[filled], text.size() - filled);
+  while (is_begun_ && filled < bytes.size()) {
+    const auto got = archive_read_data(archive_.get(), &bytes[filled], bytes.size() - filled);
     if (got < 0) fail_reading();
-    if (got == 0) {
-      is_begun_ = false;
-      text.resize(filled);
-      return false;
-    }
+    is_begun_ = got > 0;
     filled += got;
     check_unpacked(unpacked_ += got);
   }
-  return true;
+  return filled;
+}
+
+bool Reader::append(std::string& text, std::size_t count) {
+  const std::size_t start = text.size();
+  text.resize(start + count);
+  text.resize(start + read(std::span(text).subspan(start)));
+  return text.size() == start + count;
 }
 
 std::string_view Reader::peek(std::size_t count) {

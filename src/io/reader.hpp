@@ -41,6 +41,9 @@ class Reader {
   /// What messages call the member.
   [[nodiscard]] std::string name() const;
 
+  /// Returns how many bytes it has read, which is fewer only if the member ended.
+  std::size_t read(std::span<char> bytes);
+
   /// Appends up to `count` bytes to `text`. Returns false if the member ended first.
   bool append(std::string& text, std::size_t count);
 

@@ -66,6 +66,28 @@ def test_reads_what_numpy_and_scipy_write(sparseline, tiny, tmp_path, dtype):
         assert np.load(tmp_path / "out.npy").tolist() == TINY_OUTPUT, path
 
 
+@pytest.mark.parametrize("threads", [1, 2, 8])
+def test_a_large_npz_is_read_and_checked_on_any_threads(sparseline, tiny, tmp_path, threads):
+    rows = np.random.default_rng(0).integers(1, 4, (600_000, 2)).astype("f4")
+    scipy.sparse.save_npz(tmp_path / "x.npz", scipy.sparse.csr_matrix(2 * rows), compressed=False)
+    options = [*tiny[2:], "--threads", threads]
+    sparseline("run", "net", "x.npz", *options, "--divisor", 2, "--output", "y.npy")
+    assert (np.load(tmp_path / "y.npy") == rows @ [[1, 2], [3, 4]]).all()
+    assert "absent" in sparseline.error("run", "absent", "x.npz", *options)
+
+    whole = (tmp_path / "x.npz").read_bytes()
+    flipped = bytearray(whole)
+    flipped[-4000] ^= 1
+    for damaged in (flipped, whole[:-4000]):
+        (tmp_path / "x.npz").write_bytes(damaged)
+        assert "damaged or cut off" in sparseline.error("run", "net", "x.npz", *options)
+
+    rows[-1, -1] = np.inf
+    for wrong, cause in [(rows, "infinite"), (rows.reshape(-1, 3), "has 3 columns")]:
+        np.savez(tmp_path / "x.npz", wrong)
+        assert cause in sparseline.error("run", "net", "x.npz", *options)
+
+
 def test_refuses_arrays_that_are_no_input(sparseline, tiny, tmp_path):
     np.save(tmp_path / "objects.npy", np.array([[None, 1]]))
     np.savez(tmp_path / "two.npz", np.ones((2, 2)), np.ones((2, 2)))

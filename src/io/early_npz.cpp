@@ -1,0 +1,31 @@
+#include "io/early_npz.hpp"
+
+#include "core/fail.hpp"
+#include "core/parallel.hpp"
+#include "io/npy.hpp"
+#include "sparseline/interrupt.hpp"
+
+namespace sparseline::io {
+
+EarlyNpz::EarlyNpz(const std::filesystem::path& path) {
+  constexpr int kCoresPerThread = 4;  // A few threads fault its pages in, and check its rows.
+  constexpr std::uintmax_t kLeastBytes = 4 << 20;
+  std::error_code is_no_file;
+  if (file_size(path, is_no_file) < kLeastBytes || is_no_file || thread_count() == 1) return;
+  Reader reader = Reader::single(path);
+  if (!is_npz(reader)) return;
+  const auto read = [this](Reader npz, int threads) {
+    const ThreadLimit limit(threads);
+    const InterruptCheck check([&] {
+      if (is_abandoned_) fail("{}: is no longer needed", npz.name());
+    });
+    return read_npz(npz);
+  };
+  reading_ = std::async(read, std::move(reader), ceil_div(thread_count(), kCoresPerThread));
+}
+
+std::optional<SparseMatrix> EarlyNpz::take() {
+  return reading_.valid() ? std::optional(reading_.get()) : std::nullopt;
+}
+
+}  // namespace sparseline::io
