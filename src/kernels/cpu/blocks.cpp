@@ -2,19 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "core/numbers.hpp"
 #include "kernels/cpu/convert.hpp"
-#include "kernels/cpu/transpose.hpp"
+#include "kernels/cpu/lines.hpp"
 
 namespace sparseline::cpu {
 namespace {
 
-constexpr int kSide = 4;
-
-/// Rows go a few at a time through this many neurons, whose lines stay in L1. All of a block's rows
-/// at once could fall into one set of the cache.
+/// Rows go through this many neurons at a time, whose lines stay in L1.
 constexpr std::int64_t kNeuronsAtOnce = 128;
 
 /// Copies between a block and row-major rows, towards the side that is not const. row_at(place) is
@@ -22,36 +18,14 @@ constexpr std::int64_t kNeuronsAtOnce = 128;
 template <class Value>
 void transpose(const RowBlock& block, const Columns& columns, const auto& row_at) {
   const auto slot_of = columns.slot_of.subspan(columns.first, columns.end - columns.first);
-  const std::int64_t end = std::ssize(slot_of);
-  constexpr bool kImports = std::is_const_v<Value>;
-  const std::int64_t width = std::ssize(block.rows);
-  for (std::int64_t place = 0; place < width;) {
-    const auto next = block.rows.subspan(place, std::min<std::int64_t>(kSide, width - place));
-    const int count = std::ssize(next) == kSide && std::ranges::count(next, kHole) == 0 ? kSide : 1;
-    const std::int64_t first_place = std::exchange(place, place + count);
-    if (next[0] == kHole) continue;
-    float* const lines = block.data + first_place;
-    std::array<Value*, kSide> rows{};
-    for (int i = 0; i < count; ++i) rows[i] = row_at(first_place + i);
-    std::int64_t neuron = 0;
-    for (; count == kSide && neuron + kSide <= end; neuron += kSide) {
-      const auto in_rows = [&](int i) { return rows[i] + neuron; };
-      const auto in_lines = [&](int i) { return lines + slot_of[neuron + i] * width; };
-      if constexpr (kImports) {
-        copy_square<float>(in_rows, in_lines);
-      } else {
-        copy_square<float>(in_lines, in_rows);
-      }
-    }
-    for (int i = 0; i < count; ++i) {
-      for (std::int64_t rest = neuron; rest < end; ++rest) {
-        if constexpr (kImports) {
-          lines[slot_of[rest] * width + i] = rows[i][rest];
-        } else {
-          rows[i][rest] = lines[slot_of[rest] * width + i];
-        }
-      }
-    }
+  std::array<Value*, kMostBlockRows> all;
+  const auto rows = std::span(all).first(block.rows.size());
+  for (std::int64_t place = 0; place < std::ssize(rows); ++place)
+    rows[place] = block.rows[place] == kHole ? nullptr : row_at(place);
+  if constexpr (std::is_const_v<Value>) {
+    rows_to_lines(rows, slot_of, block.data);
+  } else {
+    lines_to_rows(block.data, slot_of, rows);
   }
 }
 
@@ -61,18 +35,11 @@ void for_stretches(const Columns& columns, const auto& visit) {
   }
 }
 
-/// Zeroes what no row writes.
-void clear_gaps(const Columns& columns, const RowBlock& block) {
-  const auto& [slot_of, first, end] = columns;
-  const auto clear = [&](std::int64_t slot) {
-    std::fill_n(block.data + slot * std::ssize(block.rows), block.rows.size(), 0.0F);
-  };
-  // What an earlier call left in the holes might be subnormal, which slows some processors.
-  for (auto neuron = std::ranges::count(block.rows, kHole) > 0 ? first : end; neuron < end;
-       ++neuron) {
-    clear(slot_of[neuron]);
-  }
-  for (auto slot = end; end == std::ssize(slot_of) && slot % kTile != 0; ++slot) clear(slot);
+void clear_last_slots(const Columns& columns, const RowBlock& block) {
+  if (columns.end != std::ssize(columns.slot_of)) return;
+  const std::int64_t width = std::ssize(block.rows);
+  std::fill(block.data + columns.end * width, block.data + round_up(columns.end, kTile) * width,
+            0.0F);
 }
 
 /// Where a stretch of 16-bit rows is fp32.
@@ -81,7 +48,7 @@ using Staging = std::array<std::array<float, kNeuronsAtOnce>, kMostBlockRows>;
 }  // namespace
 
 void import_rows(const Rows<const float>& from, const Columns& columns, const RowBlock& block) {
-  clear_gaps(columns, block);
+  clear_last_slots(columns, block);
   for_stretches(columns, [&](const Columns& stretch) {
     transpose<const float>(block, stretch, [&](std::int64_t place) {
       return from.data + block.rows[place] * from.stride + stretch.first;
@@ -102,7 +69,7 @@ void import_rows(const ConstTensorView& from, const Columns& columns, const RowB
     import_rows(rows_of<const float>(from), columns, block);
     return;
   }
-  clear_gaps(columns, block);
+  clear_last_slots(columns, block);
   for_stretches(columns, [&](const Columns& stretch) {
     Staging staged;
     transpose<const float>(block, stretch, [&](std::int64_t place) {
