@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "binding.hpp"
+#include "linear/state.hpp"
 
 namespace sparseline::python {
 namespace {
@@ -45,7 +46,8 @@ void run_linear(const Linear& layer, const nb::ndarray<nb::ro>& x, const nb::nda
 /// For sparseline.torch, which has checked its tensors and has no time for DLPack. On the CPU the
 /// workspace is the calling thread's, since new memory would fault in on every call.
 void run_at(const Linear& layer, std::uintptr_t x, std::uintptr_t y, std::int64_t rows,
-            std::uintptr_t workspace, std::size_t size, std::uintptr_t stream, int threads) {
+            std::uintptr_t workspace, std::size_t size, std::uintptr_t stream, int threads,
+            std::uintptr_t bias) {
   const nb::gil_scoped_release released;
   RunContext context{.workspace = {std::bit_cast<std::byte*>(workspace), size},
                      .stream = std::bit_cast<void*>(stream),
@@ -55,9 +57,15 @@ void run_at(const Linear& layer, std::uintptr_t x, std::uintptr_t y, std::int64_
     memory.resize(std::max(memory.size(), layer.workspace_bytes(rows)));
     context.workspace = memory;
   }
-  layer.run({std::bit_cast<const void*>(x), rows, layer.inputs(), layer.type(), layer.device()},
-            {std::bit_cast<void*>(y), rows, layer.outputs(), layer.type(), layer.device()},
-            context);
+  const ConstTensorView in{std::bit_cast<const void*>(x), rows, layer.inputs(), layer.type(),
+                           layer.device()};
+  const TensorView out{std::bit_cast<void*>(y), rows, layer.outputs(), layer.type(),
+                       layer.device()};
+  if (bias == 0) {
+    layer.run(in, out, context);
+  } else {
+    Linear::State::run_adding(layer, in, std::bit_cast<const float*>(bias), out, context);
+  }
 }
 
 void unpack(const Linear& layer, const nb::ndarray<nb::device::cpu>& out) {

@@ -150,7 +150,16 @@ class Linear:
     def speedup(self, rows: int, /) -> float: ...
     def unpack(self, out: object, /) -> None: ...
     def run_at(
-        self, x: int, y: int, rows: int, workspace: int, size: int, stream: int, threads: int, /
+        self,
+        x: int,
+        y: int,
+        rows: int,
+        workspace: int,
+        size: int,
+        stream: int,
+        threads: int,
+        bias: int,
+        /,
     ) -> None: ...
     @property
     def scales(self) -> list[float]: ...

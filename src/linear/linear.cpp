@@ -238,6 +238,12 @@ void Linear::run(const ConstTensorView& x, const TensorView& y, const RunContext
   if (x.rows > 0) state_->launch(x, y, workspace, context);
 }
 
+void Linear::State::run_adding(const Linear& layer, const ConstTensorView& x, const float* bias,
+                               const TensorView& y, const RunContext& context) {
+  std::byte* const workspace = check_call(layer, x, layer.type(), y, context);
+  if (x.rows > 0) layer.state_->launch_adding(x, bias, y, workspace, context);
+}
+
 void Linear::run_quantized(const ConstTensorView& x, float scale, std::int32_t zero_point,
                            const TensorView& y, const RunContext& context) const {
   if (scales().empty()) fail("only a layer in int8 takes a quantized x");

@@ -63,9 +63,14 @@ class CpuLinear final : public Linear::State {
 
   void launch(const ConstTensorView& x, const TensorView& y, std::byte* workspace,
               const RunContext& context) const override {
+    launch_adding(x, nullptr, y, workspace, context);
+  }
+
+  void launch_adding(const ConstTensorView& x, const float* bias, const TensorView& y,
+                     std::byte* workspace, const RunContext& context) const override {
     const ThreadLimit limit(openmp_threads(context, target_.threads));
     const int threads = context.parallel_for ? target_.threads : thread_count();
-    const Call call{x, y, target_.width_for(x.rows)};
+    const Call call{x, bias, y, target_.width_for(x.rows)};
     auto* const floats = reinterpret_cast<float*>(workspace);
     if (const auto grid = grid_for(x.rows, threads)) {
       run_grid(call, *grid, floats, CallThreads(context));
@@ -93,6 +98,7 @@ class CpuLinear final : public Linear::State {
  private:
   struct Call {
     ConstTensorView x;
+    const float* bias;
     TensorView y;
     int width;
   };
@@ -199,7 +205,8 @@ class CpuLinear final : public Linear::State {
     const auto rows_in = [&](std::int64_t block) {
       return RowNumbers((first_block + block) * width, width, x.rows);
     };
-    const auto store = [&](std::int64_t block, const cpu::Columns& columns) {
+    const auto store = [&](std::int64_t block, cpu::Columns columns) {
+      columns.bias = call.bias;
       export_rows({outputs_of(block), rows_in(block).span()}, columns, call.y);
     };
     const cpu::ColumnTasks loads(input_slots_, width);

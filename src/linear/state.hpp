@@ -37,6 +37,11 @@ class Linear::State {
   static Linear make_quantized(const QuantizedWeight& weight, std::span<const float> bias,
                                const LinearOptions& options, const Settings& settings);
 
+  /// Linear::run() for a caller whose bias may change, such as a PyTorch module. On the CPU and
+  /// without int8, that is added to the outputs on their way to `y`.
+  static void run_adding(const Linear& layer, const ConstTensorView& x, const float* bias,
+                         const TensorView& y, const RunContext& context);
+
   virtual ~State() = default;
 
   /// From an address that is aligned to kAlignment.
@@ -44,6 +49,12 @@ class Linear::State {
   virtual void launch(const ConstTensorView& x, const TensorView& y, std::byte* workspace,
                       const RunContext& context) const = 0;
   [[nodiscard]] virtual std::string describe(std::int64_t rows) const = 0;
+
+  virtual void launch_adding(const ConstTensorView& /*x*/, const float* /*bias*/,
+                             const TensorView& /*y*/, std::byte* /*workspace*/,
+                             const RunContext& /*context*/) const {
+    throw std::logic_error("this layer adds only its own bias");
+  }
 
   /// Only a layer with scales gets this call.
   virtual void launch_quantized(const ConstTensorView& /*x*/,

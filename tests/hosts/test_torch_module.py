@@ -108,6 +108,20 @@ def test_a_backward_pass_raises_if_the_weight_has_changed():
         loss.backward()
 
 
+@pytest.mark.parametrize("count", [1, 5, 37, 300])
+@pytest.mark.parametrize("step", [1, 2], ids=["contiguous", "strided"])
+def test_the_bias_gives_the_same_bits_with_and_without_gradients(count, step):
+    layer = slt.accelerate(prune(nn.Linear(70, 1001)))
+    layer.bias = nn.Parameter(torch.randn(step * 1001)[::step])
+    x = torch.randn(count, 70)
+    tracked = layer(x)
+    assert tracked.requires_grad
+    with torch.no_grad():
+        assert torch.equal(layer(x), tracked)
+        bias, layer.bias = layer.bias, None
+        assert torch.equal(layer(x) + bias, tracked)
+
+
 def test_a_change_of_the_bias_counts():
     dense, sparse = pair()
     for model in (dense, sparse):

@@ -64,8 +64,7 @@ class SparseLinear(nn.Module):
         packed = self._packed
         if torch.compiler.is_compiling() or not _is_plain(input, packed.on_gpu):
             return self._forward_in_general(input)
-        y, bias = packed.multiply(input), self.bias
-        return y if bias is None else y.add_(bias)
+        return packed.multiply(input, self.bias)
 
     def _forward_in_general(self, x: Tensor) -> Tensor:
         packed = self._packed

@@ -146,8 +146,8 @@ class PackedWeight(torch.nn.Module):
         if (device, dtype, options) != (self.device, self.dtype, self.options):
             self.assign(dataclasses.replace(self.matrix(), dtype=dtype), device, options)
 
-    def multiply(self, x: torch.Tensor) -> torch.Tensor:
-        """`x @ weight.T`. In eager mode a model's time is Python's, so each line here counts."""
+    def multiply(self, x: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+        """`x @ weight.T + bias`. Eager mode goes at Python's pace, so each line here counts."""
         shape = x.shape
         if x.dtype is not self.dtype or x.device != self.device or shape[-1:] != (self.inputs,):
             raise InputError(
@@ -158,7 +158,7 @@ class PackedWeight(torch.nn.Module):
         y = x.new_empty(*shape[:-1], self.outputs)
         rows = x.numel() // self.inputs
         if rows == 0:
-            return y
+            return y if bias is None else y.add_(bias)
         if self.dense is not None and self._prefers_dense(rows):
             torch.mm(x.detach().view(rows, -1), self.dense.t(), out=y.view(rows, -1))
         elif self.on_gpu:
@@ -168,14 +168,30 @@ class PackedWeight(torch.nn.Module):
             workspace = x.new_empty(size, dtype=torch.uint8) if size else None
             start = 0 if workspace is None else workspace.data_ptr()
             stream = torch._C._cuda_getCurrentRawStream(self.device.index)
-            layer.run_at(x.data_ptr(), y.data_ptr(), rows, start, size, stream, 0)
+            layer.run_at(x.data_ptr(), y.data_ptr(), rows, start, size, stream, 0, 0)
         else:
             threads = torch.get_num_threads()
             if threads > self.threads:
                 self.layer = _pack(self.matrix(), self.device, self.options, threads)
                 self.threads = threads
-            self.layer.run_at(x.data_ptr(), y.data_ptr(), rows, 0, 0, 0, threads)
-        return y
+            fused = bias.data_ptr() if bias is not None and self._can_fuse(bias) else 0
+            self.layer.run_at(x.data_ptr(), y.data_ptr(), rows, 0, 0, 0, threads, fused)
+            if fused:
+                return y
+        return y if bias is None else y.add_(bias)
+
+    def _can_fuse(self, bias: torch.Tensor) -> bool:
+        """Only in fp32 does that give the bits of adding it afterwards."""
+        return (
+            type(bias) is torch.nn.Parameter
+            and bias.dtype is self.dtype is torch.float32
+            and self.options.quantize is None
+            and not (bias.requires_grad and torch.is_grad_enabled())
+            and bias.is_cpu
+            and bias.shape == (self.outputs,)
+            and bias.is_contiguous()
+            and not bias.is_neg()
+        )
 
     def _prefers_dense(self, rows: int) -> bool:
         if (faster := self.dense_is_faster.get(rows)) is None:

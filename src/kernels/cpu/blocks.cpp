@@ -25,13 +25,14 @@ void transpose(const RowBlock& block, const Columns& columns, const auto& row_at
   if constexpr (std::is_const_v<Value>) {
     rows_to_lines(rows, slot_of, block.data);
   } else {
-    lines_to_rows(block.data, slot_of, rows);
+    lines_to_rows(block.data, slot_of,
+                  columns.bias != nullptr ? columns.bias + columns.first : nullptr, rows);
   }
 }
 
 void for_stretches(const Columns& columns, const auto& visit) {
   for (std::int64_t at = columns.first; at < columns.end; at += kNeuronsAtOnce) {
-    visit(Columns{columns.slot_of, at, std::min(columns.end, at + kNeuronsAtOnce)});
+    visit(Columns{columns.slot_of, at, std::min(columns.end, at + kNeuronsAtOnce), columns.bias});
   }
 }
 

@@ -22,6 +22,7 @@ struct Columns {
   std::span<const std::int32_t> slot_of;
   std::int64_t first = 0;
   std::int64_t end = std::ssize(slot_of);
+  const float* bias = nullptr;  ///< If there is one, exporting adds its number to each column.
 };
 
 /// With the last column, the slots after it are zeroed.

@@ -13,7 +13,8 @@ namespace sparseline::cpu {
 void rows_to_lines(std::span<const float* const> rows, std::span<const std::int32_t> slot_of,
                    float* block);
 
-void lines_to_rows(const float* block, std::span<const std::int32_t> slot_of,
+/// `bias` is null, or has a number to add to each column.
+void lines_to_rows(const float* block, std::span<const std::int32_t> slot_of, const float* bias,
                    std::span<float* const> rows);
 
 }  // namespace sparseline::cpu

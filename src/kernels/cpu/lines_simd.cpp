@@ -65,7 +65,7 @@ void to_lines(std::span<const float* const> rows, std::span<const std::int32_t> 
   }
 }
 
-void to_rows(const float* block, std::span<const std::int32_t> slot_of,
+void to_rows(const float* block, std::span<const std::int32_t> slot_of, const float* bias,
              std::span<float* const> rows) {
   const std::int64_t width = std::ssize(rows);
   const std::int64_t squared = squared_columns(std::ssize(slot_of), width);
@@ -75,13 +75,16 @@ void to_rows(const float* block, std::span<const std::int32_t> slot_of,
           [&](int i)
               HWY_ATTR { return hn::LoadU(kFloats, block + slot_of[column + i] * width + first); },
           [&](int i, Vector values) HWY_ATTR {
+            if (bias != nullptr) values = hn::Add(values, hn::LoadU(kFloats, bias + column));
             if (float* const row = rows[first + i]) hn::StoreU(values, kFloats, row + column);
           });
     }
   }
   for (std::int64_t place = 0; place < width; ++place) {
-    for (auto column = squared; rows[place] != nullptr && column < std::ssize(slot_of); ++column)
-      rows[place][column] = block[slot_of[column] * width + place];
+    for (auto column = squared; rows[place] != nullptr && column < std::ssize(slot_of); ++column) {
+      const float value = block[slot_of[column] * width + place];
+      rows[place][column] = bias != nullptr ? value + bias[column] : value;
+    }
   }
 }
 
@@ -100,9 +103,9 @@ void rows_to_lines(std::span<const float* const> rows, std::span<const std::int3
   HWY_DYNAMIC_DISPATCH(to_lines)(rows, slot_of, block);
 }
 
-void lines_to_rows(const float* block, std::span<const std::int32_t> slot_of,
+void lines_to_rows(const float* block, std::span<const std::int32_t> slot_of, const float* bias,
                    std::span<float* const> rows) {
-  HWY_DYNAMIC_DISPATCH(to_rows)(block, slot_of, rows);
+  HWY_DYNAMIC_DISPATCH(to_rows)(block, slot_of, bias, rows);
 }
 
 }  // namespace sparseline::cpu
