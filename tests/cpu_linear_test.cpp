@@ -233,6 +233,17 @@ TEST(CpuPlan, KeepsOneRowSparseWhereTheWeightsAreCold) {
   EXPECT_THAT(kernel_of_first(too_many), ::testing::Not(::testing::HasSubstr("dense")));
 }
 
+TEST(CpuPlan, TakesNoBitmapForManyRowsWhoseInputsWouldFillL1) {
+  const Pattern pattern = loose_pattern_of(generate::random_weights(2048, 2048, 0.5, 0));
+  const auto family_with = [&](double l1_bytes) {
+    const cpu::Target target{.block_rows = 32, .l1_bytes = l1_bytes, .l2_bytes = 1 << 20};
+    return choose(cpu::Problem{pattern, 128, target, Settings("family=bitmap,sparse")})
+        .family->name;
+  };
+  EXPECT_EQ(family_with(48 << 10), "bitmap");
+  EXPECT_EQ(family_with(32 << 10), "sparse");
+}
+
 TEST(CpuPlan, KeepsOneRowSparseWhereDenseWeightsWouldLeaveL2) {
   const Runner runner(Network({Layer{generate::random_weights(2048, 2048, 0.1, 0)}}),
                       {.device = Device::cpu, .rows = 1});

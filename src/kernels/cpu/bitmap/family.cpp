@@ -7,7 +7,13 @@ namespace sparseline::cpu::bitmap {
 namespace {
 
 constexpr double kChunkClocks = 150;  // To transpose its bits, and to start on it.
-constexpr double kBlockFactor = 1.3;  // Over the count of its instructions: the sums come from L2.
+
+/// Over the count of the instructions for some blocks. The sums come from L2, and so do some of a
+/// chunk's inputs where they fill L1, as with AVX-512 and 32 KiB.
+double block_factor(int blocks, const Target& target) {
+  const double input_bytes = real(sizeof(float)) * kChunk * blocks * target.block_rows;
+  return input_bytes < target.l1_bytes ? 1.3 : 1.65;
+}
 
 /// To expand the weights of one input for a tile. Only AVX-512 has an instruction for it.
 double input_clocks(const Target& target) {
@@ -26,8 +32,8 @@ Cost cost_of(const Problem& problem) {
   const double multiplying =
       std::min(clocks_by_edges(real(pattern.edges) / chunks, blocks), clocks_as_dense(blocks));
   return bound_by_memory(
-      {chunks * (kChunkClocks + decoding + kBlockFactor * multiplying) / blocks, chunks * decoding,
-       chunks * sizeof(Bits) + real(pattern.edges) * size_of(target.element)},
+      {chunks * (kChunkClocks + decoding + block_factor(blocks, target) * multiplying) / blocks,
+       chunks * decoding, chunks * sizeof(Bits) + real(pattern.edges) * size_of(target.element)},
       problem);
 }
 
