@@ -54,7 +54,7 @@ std::vector<T> convert(Reader& reader, std::int64_t count) {
          reader.name(), count);
   }
   std::vector<T> values;
-  std::vector<Stored> staged;
+  std::vector<Stored> staged;  // NOLINT(misc-const-correctness): other types go through it.
   while (std::ssize(values) < count) {
     const std::int64_t done = std::ssize(values);
     const std::int64_t piece = std::min(kPiece, count - done);
