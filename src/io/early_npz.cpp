@@ -21,6 +21,7 @@ EarlyNpz::EarlyNpz(const std::filesystem::path& path) {
     });
     return read_npz(npz);
   };
+  // With no launch policy, take() reads the file if no thread can be started.
   reading_ = std::async(read, std::move(reader), ceil_div(thread_count(), kCoresPerThread));
 }
 

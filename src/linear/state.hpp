@@ -50,6 +50,7 @@ class Linear::State {
                       const RunContext& context) const = 0;
   [[nodiscard]] virtual std::string describe(std::int64_t rows) const = 0;
 
+  /// For run_adding().
   virtual void launch_adding(const ConstTensorView& /*x*/, const float* /*bias*/,
                              const TensorView& /*y*/, std::byte* /*workspace*/,
                              const RunContext& /*context*/) const {
