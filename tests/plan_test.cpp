@@ -1,3 +1,4 @@
+#include <map>
 #include <set>
 
 #include "chain/cuda/schedule.hpp"
@@ -30,6 +31,24 @@ TEST(Plan, FindsTheTilesOfARadixNetWhateverItsNumbering) {
           << "each tile should start with the panel that the last one ended with";
     }
   }
+}
+
+TEST(Plan, GroupsRowsWithTheSameColumnsInTheOrderOfTheirFirst) {
+  const SparseMatrix matrix = generate::random_weights(5000, 12, 0.3, 0);
+  std::map<Neurons, std::size_t> group_of;
+  std::vector<Neurons> expected;
+  for (std::int32_t row = 0; row < matrix.rows(); ++row) {
+    const auto columns = matrix.indices(row);
+    const auto [at, fresh] =
+        group_of.try_emplace({columns.begin(), columns.end()}, expected.size());
+    if (fresh) expected.emplace_back();
+    expected[at->second].push_back(row);
+  }
+  ASSERT_GT(expected.size(), 1000);
+  const Groups groups = alike_rows(matrix);
+  ASSERT_EQ(groups.size(), expected.size());
+  for (std::int64_t i = 0; i < groups.size(); ++i)
+    EXPECT_THAT(groups[i], ::testing::ElementsAreArray(expected[i]));
 }
 
 TEST(Plan, LeavesOutputsWithNoStructureLoose) {

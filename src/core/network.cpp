@@ -12,7 +12,9 @@ namespace sparseline {
 namespace {
 
 bool all_finite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+  int faults = 0;  // Unlike a search, this is vectorized.
+  for (const float value : values) faults |= static_cast<int>(!std::isfinite(value));
+  return faults == 0;
 }
 
 }  // namespace

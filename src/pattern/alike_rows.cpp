@@ -1,21 +1,22 @@
 #include "pattern/alike_rows.hpp"
 
-#include <unordered_map>
+#include <numeric>
 
-#include "core/hash.hpp"
+#include "pattern/distinct_keys.hpp"
 
 namespace sparseline {
 
-std::vector<Neurons> alike_rows(const SparseMatrix& matrix, std::span<const std::int32_t> row_of) {
-  const auto hash = [](std::string_view key) { return hash_of(key); };
-  std::unordered_map<std::string_view, std::size_t, decltype(hash)> group_of;
-  std::vector<Neurons> groups;
-  for (std::int32_t row = 0; row < matrix.rows(); ++row) {
-    const auto columns = matrix.indices(row_of.empty() ? row : row_of[row]);
-    const auto [at, fresh] = group_of.try_emplace(as_key(columns), groups.size());
-    if (fresh) groups.emplace_back();
-    groups[at->second].push_back(row);
+Groups alike_rows(const SparseMatrix& matrix, std::span<const std::int32_t> row_of) {
+  const auto rows = static_cast<std::int32_t>(matrix.rows());
+  DistinctKeys patterns;
+  std::vector<std::int32_t> group_of(rows);
+  for (std::int32_t row = 0; row < rows; ++row) {
+    group_of[row] = patterns.number_of(matrix.indices(row_of.empty() ? row : row_of[row]));
   }
+  Groups groups{std::vector<std::int32_t>(patterns.size() + 1), Neurons(rows)};
+  for (const std::int32_t group : group_of) ++groups.starts[group];
+  std::partial_sum(groups.starts.begin(), groups.starts.end(), groups.starts.begin());
+  for (std::int32_t row = rows; row-- > 0;) groups.members[--groups.starts[group_of[row]]] = row;
   return groups;
 }
 

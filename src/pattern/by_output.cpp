@@ -15,12 +15,13 @@ ByOutput::ByOutput(SparseMatrix weights) : row_of_(weights.rows()), stored_(std:
 ByOutput ByOutput::of_transpose(const SparseMatrix& weights) {
   static_assert(kMaxWidth <= 1 << std::numeric_limits<float>::digits);
   constexpr std::int64_t kLeastSaving = 4;
-  std::vector<Neurons> groups = alike_rows(weights);
+  Groups groups = alike_rows(weights);
   std::int64_t edges = 0;
-  for (const Neurons& group : groups) edges += std::ssize(weights.indices(group.front()));
+  for (std::int64_t group = 0; group < groups.size(); ++group)
+    edges += std::ssize(weights.indices(groups[group].front()));
   if (kLeastSaving * edges > weights.nonzeros()) return by_transposing(weights);
   ByOutput view = by_transposing(
-      build_rows(std::ssize(groups), weights.columns(), [&](std::int64_t group, RowBuilder& row) {
+      build_rows(groups.size(), weights.columns(), [&](std::int64_t group, RowBuilder& row) {
         int place = 0;
         for (const std::int32_t output : weights.indices(groups[group].front()))
           row.add(output, static_cast<float>(++place));
@@ -44,6 +45,29 @@ ByOutput ByOutput::by_transposing(const SparseMatrix& weights) {
   ByOutput by_output(transposed(weights, row_of));
   by_output.row_of_ = std::move(row_of);
   return by_output;
+}
+
+void ByOutput::list_inputs(std::int32_t output, Neurons& inputs) const {
+  inputs.clear();
+  for (const std::int32_t column : stored_.indices(row_of_[output])) {
+    const auto alike = is_view() ? alike_inputs_[column] : std::span(&column, 1);
+    inputs.insert(inputs.end(), alike.begin(), alike.end());
+  }
+}
+
+void ByOutput::prefetch(std::int32_t output) const {
+  constexpr std::int64_t kLine = 64 / sizeof(float);
+  if (!is_view()) return;  // Stored rows are read in order.
+  const auto groups = stored_.indices(row_of_[output]);
+  const auto places = stored_.values(row_of_[output]);
+  for (std::size_t k = 0; k < groups.size(); ++k) {
+    const auto place = static_cast<std::int64_t>(places[k]) - 1;
+    for (const std::int32_t input : alike_inputs_[groups[k]]) {
+      const auto row = by_input_.values(input);
+      for (const std::int64_t ahead : {std::int64_t{0}, kLine, 2 * kLine})
+        __builtin_prefetch(&row[std::min(place + ahead, std::ssize(row) - 1)]);
+    }
+  }
 }
 
 SparseMatrix ByOutput::select(std::span<const std::int32_t> outputs) const {

@@ -38,36 +38,38 @@ class ByOutput {
         visit(columns[k], [&](std::size_t i) { return values[i][k]; });
         continue;
       }
-      const Neurons& inputs = alike_inputs_[columns[k]];
-      if (outputs.size() > 1) {
-        for (const std::int32_t input : inputs) __builtin_prefetch(by_input_.values(input).data());
-      }
       std::array<std::int32_t, kTile> places{};
       for (std::size_t i = 0; i < outputs.size(); ++i)
         places[i] = static_cast<std::int32_t>(values[i][k]) - 1;
-      for (const std::int32_t input : inputs) {
+      for (const std::int32_t input : alike_inputs_[columns[k]]) {
         const auto row = by_input_.values(input);
         visit(input, [&](std::size_t i) { return row[places[i]]; });
       }
     }
   }
 
+  /// Lists an output's inputs, in no particular order.
+  void list_inputs(std::int32_t output, Neurons& inputs) const;
+
+  /// Starts fetching the weights of an output and of those like it.
+  void prefetch(std::int32_t output) const;
+
   /// Groups the outputs that have the same inputs.
-  [[nodiscard]] std::vector<Neurons> alike_outputs() const { return alike_rows(stored_, row_of_); }
+  [[nodiscard]] Groups alike_outputs() const { return alike_rows(stored_, row_of_); }
 
   [[nodiscard]] SparseMatrix select(std::span<const std::int32_t> outputs) const;
 
  private:
   static ByOutput by_transposing(const SparseMatrix& weights);
 
-  [[nodiscard]] bool is_view() const { return !alike_inputs_.empty(); }
+  [[nodiscard]] bool is_view() const { return alike_inputs_.size() > 0; }
 
   std::vector<std::int32_t> row_of_;
   SparseMatrix stored_;
 
   // Where many inputs feed the same outputs, the weights stay as they lie. `stored_` then has a
   // column for each group of such inputs, and holds the output's place in their rows, from 1.
-  std::vector<Neurons> alike_inputs_;
+  Groups alike_inputs_;
   SparseMatrix by_input_;
 };
 

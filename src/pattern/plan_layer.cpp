@@ -13,6 +13,7 @@ void fill_blocks(const ByOutput& by_output, const Tiling& tiling, LayerPlan& pla
   plan.blocks.reserve(blocks);
   std::vector<std::int32_t> place(by_output.columns());
   for (const Tile& tile : tiling.tiles) {
+    if (&tile != &tiling.tiles.back()) by_output.prefetch((&tile + 1)->outputs.front());
     const std::size_t first = plan.blocks.size();
     for (const std::int32_t number : tile.panels) {
       const Panel& panel = tiling.panels[number];

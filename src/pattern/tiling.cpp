@@ -1,26 +1,20 @@
 #include "pattern/tiling.hpp"
 
 #include <algorithm>
-#include <string_view>
-#include <unordered_map>
 
 #include "core/numbers.hpp"
+#include "pattern/distinct_keys.hpp"
 
 namespace sparseline {
 namespace {
 
-void list_inputs(const ByOutput& by_output, std::int32_t output, Neurons& inputs) {
-  inputs.clear();
-  by_output.for_each_input(
-      {&output, 1}, [&](std::int32_t input, const auto& /*weight*/) { inputs.push_back(input); });
-}
-
 void cut_groups_into_tiles(const ByOutput& by_output, const TilingRules& rules, Tiling& tiling) {
   Neurons inputs;
-  for (const Neurons& group : by_output.alike_outputs()) {
-    list_inputs(by_output, group.front(), inputs);
+  const Groups groups = by_output.alike_outputs();
+  for (std::int64_t group = 0; group < groups.size(); ++group) {
+    by_output.list_inputs(groups[group].front(), inputs);
     const std::int64_t fan_in = std::ssize(inputs);
-    for (std::span rest(group); !rest.empty();) {
+    for (auto rest = groups[group]; !rest.empty();) {
       const auto outputs = rest.first(std::min<std::size_t>(kTile, rest.size()));
       rest = rest.subspan(outputs.size());
       const auto edges = static_cast<double>(fan_in * std::ssize(outputs));
@@ -41,28 +35,28 @@ void cut_inputs_into_panels(const ByOutput& by_output, Tiling& tiling) {
   std::size_t most_panels = 0;
   Neurons inputs;
   for (const Tile& tile : tiling.tiles) {
-    list_inputs(by_output, tile.outputs.front(), inputs);
+    by_output.list_inputs(tile.outputs.front(), inputs);
     const std::uint64_t mark = splitmix64(tile.outputs.front());
     for (const std::int32_t input : inputs) tiles_fed[input] += mark;
     most_panels += ceil_div(inputs.size(), kTile);
   }
   tiling.panels.reserve(most_panels);  // The keys below point into it.
-  std::unordered_map<std::string_view, std::int32_t> known;
-  std::unordered_map<std::uint64_t, std::int32_t> first_alike;
+  DistinctKeys kinds;
   std::vector<std::int32_t> kin(by_output.columns());
   for (std::int32_t input = 0; input < by_output.columns(); ++input) {
-    kin[input] = first_alike.try_emplace(tiles_fed[input], input).first->second;
+    kin[input] = kinds.number_of(std::span(&tiles_fed[input], 1));
   }
+  const auto by_kin = [&](std::int32_t input) { return std::pair(kin[input], input); };
+  DistinctKeys known;
   for (Tile& tile : tiling.tiles) {
-    list_inputs(by_output, tile.outputs.front(), inputs);
-    std::ranges::sort(inputs, {}, [&](std::int32_t input) { return std::pair(kin[input], input); });
+    by_output.list_inputs(tile.outputs.front(), inputs);
+    if (!std::ranges::is_sorted(inputs, {}, by_kin)) std::ranges::sort(inputs, {}, by_kin);
     inputs.resize(round_up(inputs.size(), kTile), inputs.back());
+    tile.panels.reserve(inputs.size() / kTile);
     for (std::size_t first = 0; first < inputs.size(); first += kTile) {
-      const auto number = static_cast<std::int32_t>(tiling.panels.size());
       std::copy_n(&inputs[first], kTile, tiling.panels.emplace_back().begin());
-      const auto [at, fresh] = known.try_emplace(as_key(tiling.panels.back()), number);
-      if (!fresh) tiling.panels.pop_back();
-      tile.panels.push_back(at->second);
+      tile.panels.push_back(known.number_of(std::span(tiling.panels.back())));
+      tiling.panels.resize(known.size());
     }
   }
 }
