@@ -184,6 +184,25 @@ TEST_F(Files, EveryMatrixFormatKeepsEveryBit) {
   }
 }
 
+TEST_F(Files, AStoredNpzWithAnyByteChangedIsRefusedOrReadRight) {
+  const SparseMatrix matrix = dense({{1, 0}, {0, 0}, {3, 4}});
+  io::write_matrix(folder() / "whole.npz", matrix);
+  ASSERT_TRUE(io::Reader(folder() / "whole.npz").reads_in_parallel());
+  const std::string whole = contents_of(folder() / "whole.npz");
+  std::size_t refused = 0;
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    std::string damaged = whole;
+    damaged[at] = static_cast<char>(damaged[at] ^ 1 << at % 8);
+    try {
+      EXPECT_EQ(read(damaged, "in.npz"), to_dense(matrix)) << "byte " << at;
+    } catch (const InputError& error) {
+      EXPECT_THAT(error.what(), HasSubstr("in.npz"));
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, whole.size() / 2);
+}
+
 TEST_F(Files, LayerFilesAndCategoriesComeBackAsTheyWent) {
   for (int seed = 0; seed < 5; ++seed) {
     Random random = seeded(seed);

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <vector>
 
 namespace sparseline {
 
@@ -28,5 +29,13 @@ void prefer_huge_pages(void* start, std::size_t bytes);
 
 /// For memory that one thread is about to fill: all threads take its page faults first.
 void touch_pages(void* start, std::size_t bytes);
+
+/// Reserves room for so many values, with both of the above.
+template <class T>
+void reserve_pages(std::vector<T>& values, std::size_t count) {
+  values.reserve(count);
+  prefer_huge_pages(values.data(), count * sizeof(T));
+  touch_pages(values.data() + values.size(), (count - values.size()) * sizeof(T));
+}
 
 }  // namespace sparseline

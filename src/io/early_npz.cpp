@@ -8,7 +8,6 @@
 namespace sparseline::io {
 
 EarlyNpz::EarlyNpz(const std::filesystem::path& path) {
-  constexpr int kCoresPerThread = 4;  // A few threads fault its pages in, and check its rows.
   constexpr std::uintmax_t kLeastBytes = 4 << 20;
   std::error_code is_no_file;
   if (file_size(path, is_no_file) < kLeastBytes || is_no_file || thread_count() == 1) return;
@@ -22,7 +21,7 @@ EarlyNpz::EarlyNpz(const std::filesystem::path& path) {
     return read_npz(npz);
   };
   // With no launch policy, take() reads the file if no thread can be started.
-  reading_ = std::async(read, std::move(reader), ceil_div(thread_count(), kCoresPerThread));
+  reading_ = std::async(read, std::move(reader), thread_count() / 2);
 }
 
 std::optional<SparseMatrix> EarlyNpz::take() {

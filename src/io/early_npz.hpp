@@ -9,7 +9,7 @@
 
 namespace sparseline::io {
 
-/// Reads an input beside other work, if it is a large .npz. That keeps only one core busy, and
+/// Reads an input beside other work, if it is a large .npz. That cannot keep all cores busy, and
 /// unlike text it can be read before the network's width is known.
 class EarlyNpz {
  public:

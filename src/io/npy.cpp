@@ -40,15 +40,13 @@ template <class T>
 void make_room(std::vector<T>& values, std::int64_t needed, std::int64_t all) {
   constexpr int kGrowth = 16;
   while (all / kGrowth >= needed) all /= kGrowth;
-  values.reserve(all);
-  prefer_huge_pages(values.data(), all * sizeof(T));
-  touch_pages(values.data() + values.size(), (all - values.size()) * sizeof(T));
+  reserve_pages(values, all);
 }
 
 /// Reads in pieces, so that a header which promises too much costs no memory.
 template <class Stored, class T>
 std::vector<T> convert(Reader& reader, std::int64_t count) {
-  constexpr std::int64_t kPiece = 1 << 15;
+  const std::int64_t longest_piece = reader.reads_in_parallel() ? 1 << 23 : 1 << 15;
   if (count > reader.most_bytes() / std::int64_t{sizeof(Stored)}) {
     fail("{}: the array is cut off: the header promises {} values, more than the file can hold",
          reader.name(), count);
@@ -57,7 +55,7 @@ std::vector<T> convert(Reader& reader, std::int64_t count) {
   std::vector<Stored> staged;  // NOLINT(misc-const-correctness): other types go through it.
   while (std::ssize(values) < count) {
     const std::int64_t done = std::ssize(values);
-    const std::int64_t piece = std::min(kPiece, count - done);
+    const std::int64_t piece = std::min(longest_piece, count - done);
     if (std::cmp_greater(done + piece, values.capacity())) make_room(values, done + piece, count);
     values.resize(done + piece);
     if constexpr (std::is_same_v<Stored, T>) {

@@ -91,6 +91,8 @@ Reader::Reader(const std::filesystem::path& path)
   source_ = std::make_shared<Source>(Source{{file, gzclose}});
   if (std::error_code ignored; is_directory(path, ignored))
     fail("{}: is a folder, but a file is needed", path_);
+  stored_ = within(path_, [&] { return StoredNpz::open(path); });
+  if (stored_) return;
   source_->open();
   archive* const handle = archive_.get();
   archive_read_support_format_tar(handle);
@@ -109,6 +111,7 @@ void Reader::finish_member() {
 
 void Reader::verify_rest() {
   finish_member();
+  if (stored_) return;
   const void* ignored = nullptr;
   for (la_ssize_t count = 1; count > 0 && (source_->is_gzip() || source_->is_filtered());) {
     poll_interrupt();
@@ -129,6 +132,13 @@ bool Reader::next() {
   is_begun_ = false;
   peeked_.clear();
   member_.clear();
+  if (stored_) {
+    const StoredNpz::Member* const member = stored_->next();
+    if (member == nullptr) return false;
+    member_ = member->name;
+    check_unpacked(most_bytes_ = member->size);
+    return true;
+  }
   const Utf8Locale locale;
   for (;;) {
     archive_entry* entry = nullptr;
@@ -165,6 +175,7 @@ void Reader::expect_last() {
 }
 
 bool Reader::is_archive() const {
+  if (stored_) return true;
   const int format = archive_format(archive_.get());
   return format != ARCHIVE_FORMAT_RAW && format != ARCHIVE_FORMAT_EMPTY;
 }
@@ -181,6 +192,10 @@ std::size_t Reader::read(std::span<char> bytes) {
   // A link has no bytes, and would read as a layer with no edges.
   if (is_link_) fail("{}: is a link; pack the files with tar -h --hard-dereference", name());
   is_begun_ = true;
+  if (stored_) {
+    const auto rest = std::as_writable_bytes(bytes.subspan(filled));
+    return filled + within(path_, [&] { return stored_->read(rest); });
+  }
   while (is_begun_ && filled < bytes.size()) {
     const auto got = archive_read_data(archive_.get(), &bytes[filled], bytes.size() - filled);
     if (got < 0) fail_reading();

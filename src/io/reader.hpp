@@ -8,6 +8,7 @@
 #include <string>
 
 #include "core/limits.hpp"
+#include "io/stored_npz.hpp"
 
 struct archive;
 
@@ -53,6 +54,9 @@ class Reader {
   /// Throws once the member is longer than kMaxTextBytes.
   std::string read_all();
 
+  /// Whether all threads share a long read().
+  [[nodiscard]] bool reads_in_parallel() const { return stored_ != nullptr; }
+
   /// The most that the member can hold, as far as that is known before reading it.
   [[nodiscard]] std::int64_t most_bytes() const { return most_bytes_; }
 
@@ -72,6 +76,7 @@ class Reader {
   bool is_begun_ = false;  ///< And not read to its end.
   std::int64_t most_bytes_ = 0;
   std::int64_t unpacked_ = 0;
+  std::unique_ptr<StoredNpz> stored_;  ///< If set, it reads in place of the next two.
   std::shared_ptr<Source> source_;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };

@@ -4,18 +4,15 @@
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <map>
 #include <new>
 
 #include "core/fail.hpp"
-#include "core/interrupt.hpp"
 #include "core/resources.hpp"
 #include "core/warning.hpp"
 
@@ -43,31 +40,6 @@ void* map_scratch(std::size_t size) {
   return start;
 }
 
-}  // namespace
-
-struct OpenFile {
-  explicit OpenFile(const std::filesystem::path& path)
-      : descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-    if (descriptor < 0) fail("{}", last_error());
-  }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() { close(descriptor); }
-
-  [[nodiscard]] std::array<std::int64_t, 3> version() const {
-    struct stat status{};
-    fstat(descriptor, &status);
-    return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-  }
-
-  [[nodiscard]] bool has_changed() const { return version() != first_version; }
-
-  int descriptor;
-  std::array<std::int64_t, 3> first_version = version();
-};
-
-namespace {
-
 bool maps_in_place = false;
 std::map<std::filesystem::path, OpenFile> mapped_in_place;
 
@@ -88,12 +60,13 @@ void require_mapped_files_unchanged() {
 
 Snapshot::Snapshot(const std::filesystem::path& path) {
   constexpr double kMostOfMemory = 0.25;  // The plan and the rows need the rest.
+  constexpr std::size_t kLargeBytes = std::size_t{128} << 20U;
   std::error_code error;
   const std::size_t size = std::filesystem::file_size(path, error);
   if (error) fail("{}", error.message());
   if (size == 0) return;
   const bool fits = static_cast<double>(size) <= kMostOfMemory * memory_room();
-  if (!fits && maps_in_place) {
+  if (maps_in_place && (!fits || size > kLargeBytes)) {
     mapped_in_place.try_emplace(path, path);
     memory_ = map_file(path);
     return;
@@ -117,15 +90,8 @@ Snapshot::Snapshot(const std::filesystem::path& path) {
 }
 
 std::span<const std::byte> Snapshot::read(std::span<const std::byte> part) const {
-  constexpr std::size_t kPiece = std::size_t{64} << 20U;
-  if (!file_) return part;
-  for (auto rest = part; !rest.empty();) {
-    poll_interrupt();
-    const auto count = pread(file_->descriptor, const_cast<std::byte*>(rest.data()),
-                             std::min(kPiece, rest.size()), rest.data() - bytes().data());
-    if (count < 0) fail("{}", last_error());
-    if (count == 0 || file_->has_changed()) fail("the file changed while it was read");
-    rest = rest.subspan(count);
+  if (file_) {
+    file_->read(part.data() - bytes().data(), {const_cast<std::byte*>(part.data()), part.size()});
   }
   return part;
 }

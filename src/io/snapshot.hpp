@@ -6,10 +6,9 @@
 #include <string_view>
 
 #include "io/mapped_file.hpp"
+#include "io/open_file.hpp"
 
 namespace sparseline::io {
-
-struct OpenFile;
 
 /// A file in memory, which later writes to the file do not reach. Only the parts that are asked for
 /// are read. A file that would take too much of the free memory is read to a temporary file,
@@ -35,7 +34,7 @@ class Snapshot {
   MappedFile memory_;
 };
 
-/// From now on a Snapshot that is too large for memory maps the file itself, which saves the copy.
+/// From now on a Snapshot of a large file maps the file itself, which saves the copy.
 /// This is for a program that opens them on one thread, and asks the two functions below.
 void map_large_files_in_place();
 

@@ -60,7 +60,7 @@ def test_a_wide_result_takes_memory_for_its_nonzeros(limited, given, tmp_path, b
 
 
 @pytest.mark.parametrize("change", ["none", "renamed over", "emptied", "other weights"])
-@pytest.mark.parametrize("megabytes", [1, 300], ids=["copied", "mapped"])
+@pytest.mark.parametrize("megabytes", [1, 150, 300], ids=["copied", "large", "too large to copy"])
 def test_a_packed_network_that_changes_under_a_run(
     sparseline, limited, tiny, tmp_path, megabytes, change
 ):
@@ -79,7 +79,7 @@ def test_a_packed_network_that_changes_under_a_run(
                 path.write_bytes(b"" if change == "emptied" else other)
             rows.write((tmp_path / "in.tsv").read_text())
     done = running.result()
-    if megabytes == 300 and change in ("emptied", "other weights"):
+    if megabytes > 1 and change in ("emptied", "other weights"):
         assert done.returncode == 2
         assert "overwritten while it was in use" in done.stderr
         assert not (tmp_path / "y.npy").exists()

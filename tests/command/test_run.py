@@ -4,6 +4,7 @@ import lzma
 import os
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,29 @@ def test_reads_what_numpy_and_scipy_write(sparseline, tiny, tmp_path, dtype):
     for path in tmp_path.glob("in-*"):
         sparseline("run", "net", path, *tiny[2:], "--output", "out.npy")
         assert np.load(tmp_path / "out.npy").tolist() == TINY_OUTPUT, path
+
+
+@pytest.mark.parametrize("kind", ["f4", "f8"])
+@pytest.mark.parametrize("form", ["plain", "zip64", "commented"])
+def test_a_stored_npz_in_each_form_of_zip(sparseline, tiny, tmp_path, monkeypatch, form, kind):
+    rows = np.random.default_rng(0).integers(0, 4, (200_000, 2)).astype(kind)
+    path = tmp_path / "x.npz"
+    if form == "zip64":  # As it is written from 2 GiB on.
+        monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    scipy.sparse.save_npz(path, scipy.sparse.csr_matrix(rows), compressed=False)
+    if form == "commented":
+        with zipfile.ZipFile(path, "a") as archive:
+            archive.comment = b"images"
+    sparseline("run", "net", path, *tiny[2:], "--output", "y.npy")
+    assert (np.load(tmp_path / "y.npy") == rows @ [[1, 2], [3, 4]]).all()
+
+    flipped = bytearray(path.read_bytes())
+    flipped[-700_000] ^= 1
+    path.write_bytes(flipped)
+    message = sparseline.error("run", "net", path, *tiny[2:])
+    assert "damaged or cut off" in message
+    # Only the parallel reader names the member.
+    assert ("the CRC of data.npy" in message) == (form != "commented")
 
 
 @pytest.mark.parametrize("threads", [1, 2, 8])
