@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "core/parallel.hpp"
+#include "core/resources.hpp"
 #include "pattern/structure.hpp"
 
 namespace sparseline::cluster {
@@ -82,17 +83,22 @@ SparseMatrix Crew::deal(const SparseMatrix& input) {
   }
   const auto deal_array = [&]<class T>(std::int64_t count,
                                        std::span<const T> (SparseMatrix::*array)() const) {
-    std::vector<T> own(count);
+    std::vector<T> own;
+    if (!ranks_.leads()) {
+      reserve_pages(own, count);
+      own.resize(count);
+    }
     ranks_.agree();
-    if (ranks_.leads()) std::ranges::copy((shares[0].*array)(), own.begin());
     for (int rank = 1; rank < ranks_.size(); ++rank) {
       ranks_.transfer(ranks_.leads() ? (shares[rank].*array)() : own, 0, rank);
     }
     return own;
   };
   auto offsets = deal_array(start(ranks_.rank() + 1) - first_row_ + 1, &SparseMatrix::offsets);
-  auto indices = deal_array(offsets.back(), &SparseMatrix::indices);
-  auto values = deal_array(offsets.back(), &SparseMatrix::values);
+  const std::int64_t nonzeros = ranks_.leads() ? 0 : offsets.back();
+  auto indices = deal_array(nonzeros, &SparseMatrix::indices);
+  auto values = deal_array(nonzeros, &SparseMatrix::values);
+  if (ranks_.leads()) return shares.front();
   return {columns, std::move(offsets), std::move(indices), std::move(values)};
 }
 
