@@ -29,7 +29,7 @@ inline constexpr int kOverreadBytes = 64;
 inline constexpr int kGroupTiles = 16;
 inline constexpr int kMostRowTiles = 4;
 
-/// The clocks that a decoded chunk takes on some blocks, by its edges or as a dense matrix.
+/// The clocks that a chunk takes on some blocks, by its edges or as a dense matrix.
 constexpr double clocks_by_edges(double edges, int blocks) {
   return edges * std::max(4.0, 1.2 * blocks) + kTile * (14 + 5 * blocks);
 }

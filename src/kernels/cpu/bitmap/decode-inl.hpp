@@ -69,6 +69,19 @@ struct Decoder {
     }
   }
 
+  static HWY_INLINE Field field_of(const bitmap::Bits& bits, int field, int word) {
+    return static_cast<Field>(bits[word] >> (field * 8 * sizeof(Field)));
+  }
+
+  /// Writes values of 16 bits in fp32, in whole vectors.
+  static HWY_INLINE void widen(const std::uint8_t* values, std::size_t count, float* to) {
+    const hn::Rebind<std::uint16_t, Floats> halves;
+    for (std::size_t i = 0; i < count; i += kLanes) {
+      const auto own = hn::LoadU(halves, reinterpret_cast<const std::uint16_t*>(values) + i);
+      hn::Store(widen(hn::ShiftLeft<16>(hn::PromoteTo(Words(), own))), Floats(), to + i);
+    }
+  }
+
  private:
   /// From the upper half of each word.
   static HWY_INLINE Vector widen(hn::Vec<Words> words) {

@@ -1,5 +1,7 @@
+#include <bit>
 #include <utility>
 
+#include "core/numbers.hpp"
 #include "kernels/cpu/bitmap/bitmap.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -86,12 +88,42 @@ std::uint64_t run_row(const Packed& packed, const Part& part, const float* in, f
   return finish_in_place(RowLine{}, packed.layer, part.first_slot, part.end_slot, out);
 }
 
-/// One chunk, ready for blocks of rows.
-struct Decoded {
-  alignas(64) std::array<std::array<float, kTile>, kChunk> weights;  ///< [input][output]
-  std::array<std::uint64_t, kTile> inputs_of;                        ///< A bit for each.
-  int edges;
+/// A chunk's weights with their zeros: [input][output].
+struct alignas(64) Expanded : std::array<std::array<float, kTile>, kChunk> {};
+
+/// Finds a chunk's weights by output, where they lie. That is quicker than to expand them.
+struct Index {
+  /// The bits of an input's step, and the values before that step.
+  struct Step {
+    std::uint32_t field;
+    std::uint32_t before;
+  };
+
+  std::array<std::uint64_t, kTile> inputs_of;  ///< A bit for each.
+  std::array<Step, kChunk> steps;
+  unsigned step_inputs;
+  const std::uint8_t* values;  ///< In fp32.
+
+  /// The bits of a field that come before an output's.
+  [[nodiscard]] std::uint32_t bits_before(int output) const {
+    return (step_inputs << (step_inputs * output)) - 1;
+  }
+
+  [[nodiscard]] float weight(std::size_t input, std::uint32_t bits_before) const {
+    const auto step = std::bit_cast<std::uint64_t>(steps[input]);
+    float value = 0;
+    std::memcpy(&value,
+                values + sizeof(float) * ((step >> 32U) + hwy::PopCount(step & bits_before)),
+                sizeof(float));
+    return value;
+  }
 };
+
+HWY_INLINE std::int64_t count_of(const Bits& bits) {
+  std::size_t count = 0;
+  for (const std::uint64_t word : bits) count += hwy::PopCount(word);
+  return static_cast<std::int64_t>(count);
+}
 
 /// Within each of the four squares that lie side by side in the words.
 HWY_INLINE Bits transposed(const Bits& square) {
@@ -110,55 +142,75 @@ HWY_INLINE Bits transposed(const Bits& square) {
   return bits;
 }
 
-/// Returns the end of the chunk's values.
 template <class Decoder>
-const std::uint8_t* decode(const Bits& bits, const std::uint8_t* start, Decoded& chunk) {
-  const std::uint8_t* values = start;
+HWY_NOINLINE void expand(const Bits& bits, const std::uint8_t* values, Expanded& weights) {
   for (int field = 0; field < Decoder::kFields; ++field) {
 #pragma GCC unroll 4
     for (int word = 0; word < kTile; ++word) {
-      Decoder::step(bits, field, word, values, [&](int input, int vector, auto weights) HWY_ATTR {
-        auto& line = chunk.weights[(field * Decoder::kInputs + input) * kTile + word];
-        hn::Store(weights, typename Decoder::Floats(), &line[vector * Decoder::kLanes]);
+      Decoder::step(bits, field, word, values, [&](int input, int vector, auto own) HWY_ATTR {
+        auto& line = weights[(field * Decoder::kInputs + input) * kTile + word];
+        hn::Store(own, typename Decoder::Floats(), &line[vector * Decoder::kLanes]);
       });
     }
   }
-  chunk.edges = static_cast<int>((values - start) / Decoder::kBytes);
+}
+
+/// Values of 16 bits are widened into `room`.
+template <class Decoder>
+HWY_NOINLINE void make_index(const Bits& bits, const std::uint8_t* values, Expanded& room,
+                             Index& index) {
+  constexpr int kInputs = Decoder::kInputs;
+  std::uint32_t count = 0;
+  for (int field = 0; field < Decoder::kFields; ++field) {
+#pragma GCC unroll 16
+    for (int word = 0; word < kTile; ++word) {
+      const std::uint32_t own = Decoder::field_of(bits, field, word);
+      // With the first input's bits moved up to the second's, one mask serves both.
+      for (int input = 0; input < kInputs; ++input) {
+        index.steps[(field * kInputs + input) * kTile + word] = {own << (kInputs - 1 - input),
+                                                                 count};
+      }
+      count += hwy::PopCount(own);
+    }
+  }
+  index.step_inputs = kInputs;
   const Bits columns = transposed(bits);
-  if constexpr (Decoder::kInputs == 1) {
-    chunk.inputs_of = columns;
+  if constexpr (kInputs == 1) {
+    index.values = values;
+    index.inputs_of = columns;
   } else {
+    Decoder::widen(values, count, reinterpret_cast<float*>(&room));
+    index.values = reinterpret_cast<const std::uint8_t*>(&room);
     // An output has two columns, in the first and third square or in the other two.
     for (int output = 0; output < kTile; ++output) {
       const auto half = [&](int input) {
         return columns[2 * output % kTile + input] >> (2 * output / kTile * kTile) &
                0x0000FFFF0000FFFFU;
       };
-      chunk.inputs_of[output] = half(0) | half(1) << 16U;
+      index.inputs_of[output] = half(0) | half(1) << 16U;
     }
   }
-  return values;
 }
 
-/// Adds each output's edges to its sums in all the blocks, one input after another.
+/// Adds each output's edges to its sums in all the blocks, one input after another. `in` has the
+/// chunk's inputs as [input][block].
 template <class Line, int kBlocks>
-HWY_INLINE void add_edges(const Decoded& chunk, const Blocks& blocks, std::int64_t first_input,
-                          std::int64_t first_slot) {
-  std::array<const float*, kBlocks> in;
+HWY_NOINLINE void add_edges(const Index& index, const float* in, const Blocks& blocks,
+                            std::int64_t first_slot) {
   std::array<float*, kBlocks> out;
-  for (int i = 0; i < kBlocks; ++i) {
-    in[i] = blocks.in[i] + first_input * Line::kRows;
-    out[i] = blocks.out[i] + first_slot * Line::kRows;
-  }
+  for (int i = 0; i < kBlocks; ++i) out[i] = blocks.out[i] + first_slot * Line::kRows;
   for (int output = 0; output < kTile; ++output) {
     std::array<Line, kBlocks> sums;
 #pragma GCC unroll 4
     for (int i = 0; i < kBlocks; ++i) sums[i] = Line::load(out[i], output);
-    for (std::uint64_t rest = chunk.inputs_of[output]; rest != 0; rest &= rest - 1) {
-      const auto input = static_cast<std::int64_t>(hwy::Num0BitsBelowLS1Bit_Nonzero64(rest));
-      const auto weight = hn::Set(typename Line::Tag(), chunk.weights[input][output]);
+    const std::uint32_t bits_before = index.bits_before(output);
+    for (std::uint64_t rest = index.inputs_of[output]; rest != 0; rest &= rest - 1) {
+      const std::size_t input = hwy::Num0BitsBelowLS1Bit_Nonzero64(rest);
+      const auto weight = hn::Set(typename Line::Tag(), index.weight(input, bits_before));
+      const float* lines = in + input * kBlocks * Line::kRows;
+      asm("" : "+r"(lines));  // Keeps the compiler from an addition for each block.
 #pragma GCC unroll 4
-      for (int i = 0; i < kBlocks; ++i) sums[i].add_product(weight, Line::load(in[i], input));
+      for (int i = 0; i < kBlocks; ++i) sums[i].add_product(weight, Line::load(lines, i));
     }
 #pragma GCC unroll 4
     for (int i = 0; i < kBlocks; ++i) sums[i].store(out[i], output);
@@ -167,7 +219,7 @@ HWY_INLINE void add_edges(const Decoded& chunk, const Blocks& blocks, std::int64
 
 /// The same sums for one block and some outputs, with the zeros too.
 template <class Line, int kFirst, int kEnd>
-HWY_INLINE void add_dense(const Decoded& chunk, int inputs, const float* in, float* out) {
+HWY_INLINE void add_dense(const Expanded& weights, int inputs, const float* in, float* out) {
   std::array<Line, kEnd - kFirst> sums;
 #pragma GCC unroll 8
   for (int j = kFirst; j < kEnd; ++j) sums[j - kFirst] = Line::load(out, j);
@@ -175,7 +227,7 @@ HWY_INLINE void add_dense(const Decoded& chunk, int inputs, const float* in, flo
     const auto input = Line::load(in, k);
 #pragma GCC unroll 8
     for (int j = kFirst; j < kEnd; ++j) {
-      sums[j - kFirst].add_product(hn::Set(typename Line::Tag(), chunk.weights[k][j]), input);
+      sums[j - kFirst].add_product(hn::Set(typename Line::Tag(), weights[k][j]), input);
     }
   }
 #pragma GCC unroll 8
@@ -183,33 +235,38 @@ HWY_INLINE void add_dense(const Decoded& chunk, int inputs, const float* in, flo
 }
 
 template <class Line>
-void add_chunk(const Decoded& chunk, int inputs, const Blocks& blocks, std::int64_t first_input,
-               std::int64_t first_slot) {
-  const auto count = static_cast<int>(blocks.in.size());
-  const double as_dense = bitmap::clocks_as_dense(count) * Line::kRows / BlockLine::kRows;
-  if (bitmap::clocks_by_edges(chunk.edges, count) < as_dense) {
-    static_assert(kMostBlocksAtOnce == 4);
-    if (count == 1) add_edges<Line, 1>(chunk, blocks, first_input, first_slot);
-    if (count == 2) add_edges<Line, 2>(chunk, blocks, first_input, first_slot);
-    if (count == 3) add_edges<Line, 3>(chunk, blocks, first_input, first_slot);
-    if (count == 4) add_edges<Line, 4>(chunk, blocks, first_input, first_slot);
-    return;
-  }
-  for (int i = 0; i < count; ++i) {
+HWY_NOINLINE void add_expanded(const Expanded& weights, int inputs, const Blocks& blocks,
+                               std::int64_t first_input, std::int64_t first_slot) {
+  for (std::size_t i = 0; i < blocks.in.size(); ++i) {
     for_register_tiles([&]<int kFirst, int kEnd>() HWY_ATTR {
-      add_dense<Line, kFirst, kEnd>(chunk, inputs, blocks.in[i] + first_input * Line::kRows,
+      add_dense<Line, kFirst, kEnd>(weights, inputs, blocks.in[i] + first_input * Line::kRows,
                                     blocks.out[i] + first_slot * Line::kRows);
     });
   }
 }
 
-using Decode = const std::uint8_t*(const Bits&, const std::uint8_t*, Decoded&);
+/// Copies a chunk's inputs as [input][block]. Where they lie, an input's lines all fall in the same
+/// sets of L1, and each needs an address of its own.
+template <class Line>
+HWY_INLINE void gather_inputs(const Blocks& blocks, std::int64_t first, int inputs, float* to) {
+  std::int64_t place = 0;
+  for (int input = 0; input < inputs; ++input) {
+    for (const float* const in : blocks.in) Line::load(in, first + input).store(to, place++);
+  }
+}
 
 /// A chunk's inputs stay in L1 for a group of tiles, whose sums stay in L2.
-template <class Line>
-void run_lines(const Packed& packed, const Part& part, const Blocks& blocks, Decode* decode_chunk) {
+template <class Line, class Decoder>
+void run_lines(const Packed& packed, const Part& part, const Blocks& blocks) {
   using bitmap::kGroupTiles;
-  Decoded decoded;  // NOLINT(misc-const-correctness): decode_chunk writes it.
+  static_assert(kMostBlocksAtOnce == 4);
+  const auto count = static_cast<int>(blocks.in.size());
+  const auto add_by_edges = std::array{add_edges<Line, 1>, add_edges<Line, 2>, add_edges<Line, 3>,
+                                       add_edges<Line, 4>}[count - 1];
+  const double as_dense = bitmap::clocks_as_dense(count) * Line::kRows / BlockLine::kRows;
+  alignas(64) std::array<float, kChunk * Line::kRows * kMostBlocksAtOnce> in;
+  Expanded weights;
+  Index index;
   for (std::int64_t first = part.first_slot; first < part.end_slot;
        first += std::int64_t{kGroupTiles} * kTile) {
     const std::int64_t tiles = std::min<std::int64_t>(kGroupTiles, (part.end_slot - first) / kTile);
@@ -217,16 +274,24 @@ void run_lines(const Packed& packed, const Part& part, const Blocks& blocks, Dec
     for (int i = 0; i < tiles; ++i) values[i] = values_of(packed, first / kTile + i);
     for (float* const out : blocks.out)
       std::fill_n(out + first * Line::kRows, tiles * kTile * Line::kRows, 0.0F);
-    for (int chunk = 0; chunk < packed.chunks; ++chunk) {
-      const int inputs = std::min(kChunk, packed.layer.inputs - chunk * kChunk);
+    for (std::int64_t chunk = 0; chunk < packed.chunks; ++chunk) {
+      const int inputs = std::min(kChunk, packed.layer.inputs - static_cast<int>(chunk) * kChunk);
+      gather_inputs<Line>(blocks, chunk * kChunk, inputs, in.data());
       for (std::int64_t i = 0; i < tiles; ++i) {
         const Bits& bits = packed.bits[(first / kTile + i) * packed.chunks + chunk];
-        const std::uint8_t* const start =
-            std::exchange(values[i], decode_chunk(bits, values[i], decoded));
+        const std::int64_t edges = count_of(bits);
+        const std::uint8_t* const own =
+            std::exchange(values[i], values[i] + edges * Decoder::kBytes);
         prefetch(&bits + 1);
-        for (std::ptrdiff_t at = 0; at < values[i] - start; at += 64)
+        for (std::int64_t at = 0; at < edges * Decoder::kBytes; at += 64)
           __builtin_prefetch(values[i] + at + 64, 0, 2);
-        add_chunk<Line>(decoded, inputs, blocks, std::int64_t{chunk} * kChunk, first + i * kTile);
+        if (bitmap::clocks_by_edges(real(edges), count) < as_dense) {
+          make_index<Decoder>(bits, own, weights, index);
+          add_by_edges(index, in.data(), blocks, first + i * kTile);
+        } else {
+          expand<Decoder>(bits, own, weights);
+          add_expanded<Line>(weights, inputs, blocks, chunk * kChunk, first + i * kTile);
+        }
       }
     }
     for (std::size_t i = 0; i < blocks.out.size(); ++i) {
@@ -243,9 +308,9 @@ void run_blocks(const Packed& packed, const Part& part, const Blocks& blocks) {
       blocks.live[i] |= run_row<Decoder>(packed, part, blocks.in[i], blocks.out[i]);
     }
   } else if (blocks.rows < BlockLine::kRows) {
-    run_lines<HalfLine>(packed, part, blocks, decode<Decoder>);
+    run_lines<HalfLine, Decoder>(packed, part, blocks);
   } else {
-    run_lines<BlockLine>(packed, part, blocks, decode<Decoder>);
+    run_lines<BlockLine, Decoder>(packed, part, blocks);
   }
 }
 
