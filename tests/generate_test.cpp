@@ -27,6 +27,21 @@ TEST(Generate, RadixNetFollowsItsDefinition) {
   EXPECT_EQ(classes_fed(7, 3), (std::set{199 % 64, 197 % 64}));
 }
 
+TEST(Generate, RadixNetTakesOtherFanIns) {
+  for (const int fan_in : {48, 64, 128}) {
+    const Network network = generate::radix_net({1104, 7, 0, generate::Form::unsaturated, fan_in});
+    for (const Layer& layer : network.layers()) {
+      const SparseMatrix by_output = transposed(layer.weights);
+      for (int output = 0; output < 1104; ++output) {
+        ASSERT_EQ(by_output.indices(output).size(), fan_in);
+        ASSERT_TRUE(std::ranges::equal(by_output.indices(output), by_output.indices(output % 69)));
+      }
+    }
+  }
+  EXPECT_THAT(input_error([] { generate::radix_net({.neurons = 64, .fan_in = 40}); }),
+              ::testing::HasSubstr("a multiple of 16"));
+}
+
 TEST(Generate, SomeSeededRowsSurviveInEveryForm) {
   const auto survivors = [](Form form) {
     const Network network = generate::radix_net({256, 40, 3, form});

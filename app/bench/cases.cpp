@@ -19,18 +19,21 @@ constexpr double kRandomFanIn = 32;
 
 Case parse_case(const std::string& name, std::uint64_t seed) {
   static const std::regex pattern(
-      R"(([1-9]\d{0,6})x([1-9]\d{0,5})(-(shuffled|unsaturated|random))?)");
+      R"(([1-9]\d{0,6})x([1-9]\d{0,5})(-(shuffled|unsaturated|random|fanin([1-9]\d{0,2})))?)");
   const std::string lower = io::lower_case(name);
   std::smatch match;
   if (!std::regex_match(lower, match, pattern)) {
     fail(
         "{} is not a case; write challenge, or NEURONSxLAYERS such as 1024x120, which may end in "
-        "-shuffled, -unsaturated or -random",
+        "-shuffled, -unsaturated, -random or a fan-in such as -fanin64",
         io::shown(name));
   }
   Case which{lower, {std::stoi(match[1]), std::stoi(match[2]), seed}, std::nullopt};
   if (match[4] == "random") {
     which.density = kRandomFanIn / which.net.neurons;
+  } else if (match[5].matched) {
+    which.net.form = Form::unsaturated;
+    which.net.fan_in = std::stoi(match[5]);
   } else if (match[4].matched) {
     which.net.form = form_names().at(match[4]);
   }
@@ -77,7 +80,7 @@ bool Inputs::from_mnist(const Case& which) const {
 }
 
 SparseMatrix Inputs::make(const Case& which) {
-  const auto [neurons, layers, seed, form] = which.net;
+  const auto [neurons, layers, seed, form, fan_in] = which.net;
   if (which.density || form == Form::unsaturated) {
     return generate::seeded_input(neurons, rows_.value_or(generate::kUnsaturatedRows),
                                   Form::unsaturated, seed);

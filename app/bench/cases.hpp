@@ -17,8 +17,8 @@ struct Case {
   std::optional<double> density;  ///< Set for a random network, which has no form.
 };
 
-/// Reads names such as "1024x120", "4096x480-shuffled", "1024x30-random" or "challenge" (all
-/// twelve).
+/// Reads names such as "1024x120", "4096x480-shuffled", "1024x30-random", "1024x30-fanin64" or
+/// "challenge" (all twelve).
 std::vector<Case> parse_cases(const std::vector<std::string>& names, std::uint64_t seed);
 
 Network build_network(const Case& which);

@@ -237,8 +237,9 @@ void add_bench(CLI::App& app) {
                   run_bench);
   add_file_arguments(*command, *options);
   command
-      ->add_option("--case", options->cases,
-                   "NEURONSxLAYERS[-shuffled|-unsaturated|-random], or challenge for all twelve")
+      ->add_option(
+          "--case", options->cases,
+          "NEURONSxLAYERS[-shuffled|-unsaturated|-random|-faninN], or challenge for all twelve")
       ->delimiter(',')
       ->excludes("NETWORK")
       ->capture_default_str();

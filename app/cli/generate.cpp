@@ -45,7 +45,7 @@ void generate_network(const GenerateOptions& options) {
 
 void generate_input(const GenerateOptions& options) {
   io::matrix_writer(options.out);
-  const auto [neurons, layers, seed, form] = options.net;
+  const auto [neurons, layers, seed, form, fan_in] = options.net;
   const std::int64_t rows = options.rows.value_or(
       form == Form::unsaturated ? generate::kUnsaturatedRows : kChallengeRows);
   const SparseMatrix input = options.density
@@ -57,7 +57,7 @@ void generate_input(const GenerateOptions& options) {
 
 void generate_images(const GenerateOptions& options) {
   io::matrix_writer(options.out);
-  const auto [neurons, layers, seed, form] = options.net;
+  const auto [neurons, layers, seed, form, fan_in] = options.net;
   if (form == Form::unsaturated) fail("the unsaturated form has its own rows: use generate input");
   SparseMatrix images = generate::challenge_images(io::read_mnist(options.mnist), neurons,
                                                    options.rows.value_or(kChallengeRows));

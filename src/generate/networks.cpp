@@ -1,8 +1,6 @@
 #include "generate/networks.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 
 #include "challenge/constants.hpp"
 #include "core/fail.hpp"
@@ -15,7 +13,7 @@ namespace sparseline::generate {
 namespace {
 
 constexpr int kClassSize = 16;
-constexpr int kFanOut = 2 * kClassSize;
+constexpr int kLeastFanIn = 2 * kClassSize;
 
 std::vector<std::int32_t> identity(int count) {
   std::vector<std::int32_t> order(count);
@@ -36,7 +34,8 @@ std::vector<std::int32_t> renumbering(std::int64_t neurons, int boundary, std::u
   return Random(seed, Purpose::numbering, boundary).permutation(neurons);
 }
 
-/// Input i feeds output j where (role[i] - j) mod classes is 0 or the layer's stride.
+/// Input i feeds output j where (role[i] - j) mod classes is 0 or one of the first multiples of
+/// the layer's stride.
 std::vector<std::int32_t> topology(const RadixNet& spec, int layer, int stride,
                                    const std::vector<std::int32_t>& role) {
   const int classes = spec.neurons / kClassSize;
@@ -46,18 +45,18 @@ std::vector<std::int32_t> topology(const RadixNet& spec, int layer, int stride,
   };
   const auto input_number = numbers(layer);
   const auto output_number = numbers(layer + 1);
-  std::vector<std::array<std::int32_t, kFanOut>> fed(classes);
+  std::vector<std::vector<std::int32_t>> fed(classes);
   for (int c = 0; c < classes; ++c) {
-    for (int k = 0; k < kClassSize; ++k) {
-      fed[c][k] = output_number[c + k * classes];
-      fed[c][kClassSize + k] = output_number[(c + classes - stride) % classes + k * classes];
+    for (int k = 0; k < spec.fan_in; ++k) {
+      const int fed_class = (c + classes - k / kClassSize * stride) % classes;
+      fed[c].push_back(output_number[fed_class + k % kClassSize * classes]);
     }
     std::ranges::sort(fed[c]);
   }
-  std::vector<std::int32_t> indices(std::int64_t{spec.neurons} * kFanOut);
+  std::vector<std::int32_t> indices(std::int64_t{spec.neurons} * spec.fan_in);
   for (int input = 0; input < spec.neurons; ++input) {
     std::ranges::copy(fed[role[input] % classes],
-                      &indices[std::int64_t{input_number[input]} * kFanOut]);
+                      &indices[std::int64_t{input_number[input]} * spec.fan_in]);
   }
   return indices;
 }
@@ -90,26 +89,36 @@ float radix_bias(int neurons) {
 }
 
 Network radix_net(const RadixNet& spec) {
-  if (spec.neurons < kFanOut || spec.neurons % kClassSize != 0 || spec.neurons > kMaxWidth) {
+  if (spec.neurons < kLeastFanIn || spec.neurons % kClassSize != 0 || spec.neurons > kMaxWidth) {
     fail("a RadiX-Net needs a multiple of 16 neurons from 32 to {}, not {}", kMaxWidth,
          spec.neurons);
   }
-  const int steps = static_cast<int>(std::bit_width<unsigned>(spec.neurons / kClassSize)) - 1;
+  if (spec.fan_in < kLeastFanIn || spec.fan_in % kClassSize != 0 || spec.fan_in > spec.neurons) {
+    fail("a RadiX-Net's fan-in must be a multiple of 16 from 32 to its {} neurons, not {}",
+         spec.neurons, spec.fan_in);
+  }
+  std::vector<int> strides;
+  for (int stride = 1; std::int64_t{stride} * spec.fan_in <= spec.neurons;
+       stride *= spec.fan_in / kClassSize) {
+    strides.push_back(stride);
+  }
+  const auto steps = static_cast<int>(strides.size());
   std::vector<std::vector<std::int32_t>> block_roles(ceil_div(spec.layers, steps));
   parallel_for(std::ssize(block_roles), [&](std::int64_t block) {
     block_roles[block] = roles(spec.neurons, static_cast<int>(block), spec.seed);
   });
   const Arrays common{std::make_shared<std::vector<std::int64_t>>(),
-                      std::make_shared<std::vector<float>>(std::int64_t{spec.neurons} * kFanOut,
+                      std::make_shared<std::vector<float>>(std::int64_t{spec.neurons} * spec.fan_in,
                                                            1.0F / kClassSize)};
-  for (std::int64_t row = 0; row <= spec.neurons; ++row) common.offsets->push_back(row * kFanOut);
+  for (std::int64_t row = 0; row <= spec.neurons; ++row)
+    common.offsets->push_back(row * spec.fan_in);
   const float bias = spec.form == Form::unsaturated ? 0 : radix_bias(spec.neurons);
 
   std::vector<Layer> layers(spec.layers);
   parallel_for(spec.layers, [&](std::int64_t i) {
     const auto layer = static_cast<int>(i);
     const auto arrays = std::make_shared<Arrays>(common);
-    arrays->indices = topology(spec, layer, 1 << (layer % steps), block_roles[layer / steps]);
+    arrays->indices = topology(spec, layer, strides[layer % steps], block_roles[layer / steps]);
     if (spec.form != Form::challenge) {
       arrays->values =
           std::make_shared<std::vector<float>>(draw_weights(spec, layer, arrays->indices));

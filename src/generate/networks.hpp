@@ -19,6 +19,7 @@ struct RadixNet {
   int layers = 120;
   std::uint64_t seed = 0;
   Form form = Form::challenge;
+  int fan_in = 32;  ///< A multiple of 16, up to the neurons.
 };
 
 Network radix_net(const RadixNet& spec);

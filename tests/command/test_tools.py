@@ -73,7 +73,7 @@ def test_a_plan_covers_every_layer_once(sparseline, target):
 
 
 def test_bench_checks_every_engine(sparseline, device):
-    cases = ["64x34", "64x34-shuffled", "64x34-unsaturated", "64x3-random"]
+    cases = ["64x34", "64x34-shuffled", "64x34-unsaturated", "64x3-random", "64x3-fanin48"]
     report = sparseline.json(
         "bench", "--case", ",".join(cases), "--rows", 300, "--device", device, "--merge-duplicates"
     )
