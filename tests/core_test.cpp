@@ -29,6 +29,25 @@ TEST(Matrix, RefusesArraysThatAreNoMatrix) {
               HasSubstr("do not fill"));
 }
 
+TEST(Matrix, SpreadsAnySetOfRowsInPlace) {
+  constexpr int kRows = 7;
+  for (const std::int64_t width : {1, 1 << 17}) {
+    for (unsigned set = 0; set < 1U << kRows; set += width == 1 ? 1 : 25) {
+      std::vector<float> rows(kRows * width, -1);
+      std::vector<float> expected(rows.size());
+      std::vector<std::int64_t> places;
+      for (int row = 0; row < kRows; ++row) {
+        if ((set >> row & 1U) == 0) continue;
+        std::fill_n(&rows[places.size() * width], width, row + 1);
+        std::fill_n(&expected[row * width], width, row + 1);
+        places.push_back(row);
+      }
+      spread_rows(rows, width, std::ssize(places), [&](std::int64_t i) { return places.at(i); });
+      EXPECT_TRUE(rows == expected) << "set " << set << ", width " << width;
+    }
+  }
+}
+
 TEST(Network, RefusesLayersThatMakeNoNetwork) {
   const Layer wide{dense({{1, 2}})};
   const auto error = [](std::vector<Layer> layers) {

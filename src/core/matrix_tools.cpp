@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "core/fail.hpp"
 #include "core/limits.hpp"
@@ -123,6 +124,29 @@ std::vector<float> to_dense(const SparseMatrix& matrix) {
     copy_row(matrix, row, std::span(dense).subspan(row * matrix.columns(), matrix.columns()));
   }
   return dense;
+}
+
+// The rows after the last one that has yet to move can be written in any order.
+void spread_rows(std::span<float> dense, std::int64_t width, std::int64_t count,
+                 const std::function<std::int64_t(std::int64_t)>& place_of) {
+  const auto placed_before = [&](std::int64_t row) {
+    const auto all = std::views::iota(std::int64_t{0}, count);
+    return std::ranges::lower_bound(all, row, {}, std::cref(place_of)) - all.begin();
+  };
+  for (std::int64_t rows = std::ssize(dense) / width; count < rows;) {
+    parallel_ranges(rows - count, 1 + (1 << 18) / width, [&](std::int64_t begin, std::int64_t end) {
+      auto next = static_cast<std::int64_t>(placed_before(count + begin));
+      for (std::int64_t row = count + begin; row < count + end; ++row) {
+        if (next < count && place_of(next) == row) {
+          std::copy_n(&dense[next++ * width], width, &dense[row * width]);
+        } else {
+          std::fill_n(&dense[row * width], width, 0.0F);
+        }
+      }
+    });
+    rows = count;
+    count = static_cast<std::int64_t>(placed_before(rows));
+  }
 }
 
 }  // namespace sparseline

@@ -50,4 +50,9 @@ void copy_row(const SparseMatrix& matrix, std::int64_t row, std::span<float> den
 
 std::vector<float> to_dense(const SparseMatrix& matrix);
 
+/// Moves each of the first `count` dense rows to row `place_of(i)`, and clears all others. The
+/// places must ascend.
+void spread_rows(std::span<float> dense, std::int64_t width, std::int64_t count,
+                 const std::function<std::int64_t(std::int64_t)>& place_of);
+
 }  // namespace sparseline

@@ -8,8 +8,8 @@
 #include "chain/cuda/run/input_feed.hpp"
 #include "chain/cuda/run/live_rows.hpp"
 #include "chain/cuda/run/weight_feed.hpp"
+#include "core/matrix_tools.hpp"
 #include "core/numbers.hpp"
-#include "core/parallel.hpp"
 #include "kernels/cuda/copy.hpp"
 #include "measure/gpu_timer.hpp"
 
@@ -166,20 +166,12 @@ class CudaBatch final : public Batch {
     caller_.download({values.data(), row_major.data, values.size_bytes()});
   }
 
-  /// They arrive at the start of the output, and move apart from the last one on. The host writes
-  /// the zeros of the dead rows itself.
+  /// They arrive at the start of the output. The host writes the zeros of the dead rows itself.
   void fetch_live_rows(float* output, std::int64_t width) {
     const std::span<const RowSource> live = live_.fetch();
     if (!live.empty()) download({output, live.size() * width});
-    for (std::int64_t i = std::ssize(live) - 1; i >= 0 && live[i].number != i; --i) {
-      std::copy_n(output + i * width, width, output + live[i].number * width);
-    }
-    parallel_ranges(input_rows_, 1 + (1 << 18) / width, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t row = begin; row < end; ++row) {
-        if (std::ranges::binary_search(live, row, {}, &RowSource::number)) continue;
-        std::fill_n(output + row * width, width, 0.0F);
-      }
-    });
+    spread_rows({output, std::size_t{1} * input_rows_ * width}, width, std::ssize(live),
+                [&](std::int64_t i) { return live[i].number; });
   }
 
   device::Buffer<std::byte>& spare() { return buffers_[1 - holder_]; }
