@@ -12,7 +12,8 @@
 namespace sparseline::io {
 
 /// Reads an .npz that is not compressed, and checks its CRCs, on all threads. libarchive can use
-/// only one, and does not tell a member's CRC. Input errors do not name the file.
+/// only one, and does not tell a member's CRC; minizip 1.1 misreads the sizes in Zip64. Input
+/// errors do not name the file.
 class StoredNpz {
  public:
   struct Member {
