@@ -8,7 +8,8 @@
 namespace sparseline::device {
 namespace {
 
-constexpr std::size_t kPieceBytes = std::size_t{1} << 20U;
+constexpr std::size_t kPieceBytes = std::size_t{1} << 19U;
+constexpr std::size_t kLeastStagedBytes = std::size_t{16} << 20U;
 
 /// These fill the bus.
 constexpr int kMostThreads = 16;
@@ -36,7 +37,7 @@ void Staging::run(const Stream& stream, std::span<const Copy> copies, bool uploa
   const int threads = std::min(thread_count(), kMostThreads);
   std::size_t bytes = 0;
   for (const Copy& copy : copies) bytes += copy.bytes;
-  if (threads == 1 || bytes < kMostThreads * kPieceBytes ||
+  if (threads == 1 || bytes < kLeastStagedBytes ||
       !is_pageable(uploads ? copies.front().from : copies.front().to)) {
     for (const Copy& copy : copies) stream.copy(copy.to, copy.from, copy.bytes);
     return;
@@ -44,7 +45,7 @@ void Staging::run(const Stream& stream, std::span<const Copy> copies, bool uploa
   stream.wait();
   if (!buffers_) {
     streams_.resize(kMostThreads);
-    buffers_ = allocate_pinned(kMostThreads * kPieceBytes);
+    buffers_ = allocate_pinned(2 * kMostThreads * kPieceBytes);
   }
   cut_into_pieces(copies, pieces_);
   const int gpu = current_gpu();
@@ -52,14 +53,22 @@ void Staging::run(const Stream& stream, std::span<const Copy> copies, bool uploa
   parallel_for(threads, [&](std::int64_t thread) {
     check(cudaSetDevice(gpu));
     const Stream& own = streams_[thread];
-    std::byte* const buffer = static_cast<std::byte*>(buffers_.get()) + thread * kPieceBytes;
+    std::byte* buffer = static_cast<std::byte*>(buffers_.get()) + 2 * thread * kPieceBytes;
+    std::byte* other = buffer + kPieceBytes;
     for (std::size_t next = taken++; next < pieces_.size(); next = taken++) {
-      const Copy& piece = pieces_[next];
-      if (uploads) std::memcpy(buffer, piece.from, piece.bytes);
-      own.copy(uploads ? piece.to : buffer, uploads ? buffer : piece.from, piece.bytes);
-      own.wait();
-      if (!uploads) std::memcpy(piece.to, buffer, piece.bytes);
+      const auto [to, from, size] = pieces_[next];
+      if (uploads) {
+        std::memcpy(buffer, from, size);
+        own.wait();
+        own.copy(to, buffer, size);
+        std::swap(buffer, other);  // It is filled while this one is on the bus.
+      } else {
+        own.copy(buffer, from, size);
+        own.wait();
+        std::memcpy(to, buffer, size);
+      }
     }
+    own.wait();
   });
 }
 

@@ -8,7 +8,7 @@
 namespace sparseline::device {
 
 /// Stream::copy between the current GPU and the host. The driver takes pageable memory through
-/// its own pinned buffer on one thread, at a fraction of what the bus carries. This has a buffer
+/// its own pinned buffer on one thread, at a fraction of what the bus carries. This has buffers
 /// for each thread, from the first copy that is large enough to gain by them.
 class Staging {
  public:
