@@ -32,15 +32,23 @@ class RecordStream {
         slots_(slots),
         slot_vectors_(schedule.slot_vectors),
         listed_(look_up()) {
-    if (lane_id() == 0) barrier.init(bulk_copies_ ? 1 : kWarp);
+    if (const Guess& guess = schedule.guess; guess.vectors > 0) {
+      const auto first = static_cast<unsigned>(static_cast<float>(walk.first) * guess.mean_vectors);
+      prefetch_in_bulk(weights.vectors + min(first, guess.last_first), guess.vectors);
+    }
+    if (lane_id() == 0) barrier.init(1);
     __syncwarp();
     request();
   }
 
   __device__ Record next() {
-    barrier_.wait(step_ % 2);
+    if (bulk_copies_) {
+      barrier_.wait(step_ % 2);
+    } else {
+      wait_for_own_copies();
+    }
     const Record record{slot(), vectors_};
-    // No lane may still be at the other slot, or at this phase of the barrier.
+    // No lane may still be copying, or at the other slot, or at this phase of the barrier.
     __syncwarp();
     if (++step_ % kWarp == 0) listed_ = look_up();
     request();
@@ -65,7 +73,7 @@ class RecordStream {
     if (bulk_copies_) {
       copy_in_bulk(shared_address(slot()), weights_.vectors + first, vectors_, barrier_);
     } else {
-      copy_by_lanes(slot(), weights_.vectors + first, vectors_, barrier_);
+      copy_by_lanes(slot(), weights_.vectors + first, vectors_);
     }
   }
 
@@ -142,7 +150,8 @@ class DecodingReader {
   }
 
  private:
-  /// Decoded while the products of as many before them run.
+  /// Decoded while the products of as many before them run. Those still read their registers, so a
+  /// tile must have two batches or more.
   static constexpr int kBatchInputs = 32;
 
   Decoder decoder_;

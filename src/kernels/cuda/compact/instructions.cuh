@@ -124,17 +124,18 @@ __device__ inline void prefetch_in_bulk([[maybe_unused]] const void* from,
 #endif
 }
 
-/// copy_in_bulk on any card, with an arrival for each lane.
-__device__ inline void copy_by_lanes(uint4* to, const Vector* from, unsigned vectors,
-                                     Barrier barrier) {
+/// A warp's copy to shared memory on any card.
+__device__ inline void copy_by_lanes(uint4* to, const Vector* from, unsigned vectors) {
 #pragma unroll 1
   for (unsigned i = lane_id(); i < vectors; i += kWarp) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to + i)),
                  "l"(from + i)
                  : "memory");
   }
-  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier.address) : "memory");
 }
+
+/// For this lane's part of copy_by_lanes.
+__device__ inline void wait_for_own_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 /// Stores to another block of the cluster, whose barrier counts the bytes. That needs no fence.
 __device__ inline void send(int block, Word address, Barrier barrier,

@@ -23,25 +23,27 @@ using TileInputs = std::array<std::array<uint4, 2>, kGroups>;
 template <std::size_t kGroups>
 using StripSums = std::array<std::array<Accumulator, kGroups>, 2>;
 
-/// The tiles of a warp: the same run in each of `kStrips` strips, taken column by column.
+/// The tiles of a warp: the same ones in each of `kStrips` strips, taken column by column.
 template <int kStrips>
 struct Walk {
   int first;
   int steps;
   int strip_tiles;
-  int strips;  ///< That exist. The last stands in for any others, whose sums are not written.
+  int strips;      ///< That exist. The last stands in for any others, whose sums are not written.
+  int stride = 1;  ///< From one of its tiles in a strip to the next.
 
   template <class Split>
   __device__ static Walk of(const Split& split, const Tiling& tiling, const Schedule& schedule) {
     const int first_strip = split.first_output() / kTileOutputs;
     return {first_strip * schedule.strip_tiles + split.first_tile(),
-            uniform(split.tiles() * kStrips), schedule.strip_tiles, tiling.strips() - first_strip};
+            uniform(split.tiles() * kStrips), schedule.strip_tiles, tiling.strips() - first_strip,
+            schedule.shares()};
   }
 
   [[nodiscard]] __device__ int tile(unsigned step) const {
-    if constexpr (kStrips == 1) return first + static_cast<int>(step);
+    if constexpr (kStrips == 1) return first + static_cast<int>(step) * stride;
     return first + min(static_cast<int>(step % kStrips), strips - 1) * strip_tiles +
-           static_cast<int>(step / kStrips);
+           static_cast<int>(step / kStrips) * stride;
   }
 };
 
@@ -50,8 +52,10 @@ struct Walk {
 template <int kGroups, bool kTwists>
 class InputStream {
  public:
-  __device__ InputStream(const Product& product, int first_row, int first_tile)
-      : stride_(product.x.stride), rows_(opaque(product.rows - first_row - lane_id() / 4)) {
+  __device__ InputStream(const Product& product, int first_row, int first_tile, int tile_stride = 1)
+      : step_(tile_stride * kTileInputs),
+        stride_(product.x.stride),
+        rows_(opaque(product.rows - first_row - lane_id() / 4)) {
     const int input = first_tile * kTileInputs + lane_id() % 4 * 8 + (is_twisted() ? 32 : 0);
     next_ = product.x[first_row + lane_id() / 4] + input;
     left_ = product.tiling.inputs - input;
@@ -67,8 +71,8 @@ class InputStream {
         inputs[i / 2][i % 2] = __ldg(reinterpret_cast<const uint4*>(next_ + row * stride_ + input));
       }
     }
-    next_ += kTileInputs;
-    left_ -= kTileInputs;
+    next_ += step_;
+    left_ -= step_;
     return inputs;
   }
 
@@ -84,6 +88,7 @@ class InputStream {
  private:
   __device__ static bool is_twisted() { return kTwists && (lane_id() & 4) != 0; }
 
+  int step_;
   std::int64_t stride_;
   int rows_;
   const Bits* next_;
@@ -105,8 +110,8 @@ __global__ void __launch_bounds__(kWarpShapes[kShape].most_warps* kWarp, 1)
   split.start();
   wait_then_admit_next_kernel();
 
-  InputStream<kGroups, decltype(reader)::kTwists && kGroups <= 2> stream(product, split.first_row(),
-                                                                         split.first_tile());
+  InputStream<kGroups, decltype(reader)::kTwists && kGroups <= 2> stream(
+      product, split.first_row(), split.first_tile(), walk.stride);
   std::array<StripSums<kGroups>, kStrips> sums{};
   for (int step = 0; step < walk.steps; step += kStrips) {
     auto inputs = stream.load();

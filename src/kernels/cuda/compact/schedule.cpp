@@ -7,11 +7,12 @@ namespace sparseline::cuda::compact {
 namespace {
 
 // In a multiprocessor's clocks, fitted on an H100.
-constexpr double kInputClocks = 22;       ///< To load a tile's inputs in one group of rows,
-constexpr double kProductClocks = 6.4;    ///< and to multiply them.
+constexpr double kColumnClocks = 20;      ///< To step to the next inputs, for all strips at once,
+constexpr double kInputClocks = 22;       ///< to load them in one group of rows,
+constexpr double kProductClocks = 6.4;    ///< and to multiply a tile by them.
 constexpr double kWarpClocks = 20;        ///< To start a warp,
 constexpr double kSumClocks = 34;         ///< and to add up its sums of one group and strip.
-constexpr double kTileLatency = 900;      ///< For a warp that has the multiprocessor to itself,
+constexpr double kTileLatency = 600;      ///< For a warp that has the multiprocessor to itself,
 constexpr double kGroupLatency = 110;     ///< more for each group,
 constexpr double kLatencyPerClock = 5.8;  ///< and for each of the format's clocks.
 constexpr double kClusterClocks = 220;
@@ -19,6 +20,12 @@ constexpr double kStartSeconds = 2.7e-6;
 
 /// CUDA keeps this much of a multiprocessor's shared memory for each block.
 constexpr int kBlockBytes = 1024;
+
+Guess guess_for(const Workload& workload) {
+  const auto vectors = static_cast<unsigned>(workload.mean_vectors / 2);
+  const auto all = static_cast<unsigned>(workload.mean_vectors * real(workload.tiling.tiles()));
+  return {static_cast<float>(workload.mean_vectors), vectors, all - std::min(all, vectors)};
+}
 
 Schedule schedule_for(const Workload& workload, int rows, const Limits& limits, int shape,
                       int warps, int cluster_bits) {
@@ -34,7 +41,8 @@ Schedule schedule_for(const Workload& workload, int rows, const Limits& limits, 
               kBarrierBytes + std::max(workload.footprint.bytes(), 4 * own.rows() * own.pitch()),
           .strip_tiles = strip_tiles,
           .tiles = strip_tiles / (warps << cluster_bits),
-          .longer = strip_tiles % (warps << cluster_bits)};
+          .longer = strip_tiles % (warps << cluster_bits),
+          .guess = guess_for(workload)};
 }
 
 /// Shapes of far too many rows or far too few are not worth an estimate, which every call makes.
@@ -68,15 +76,18 @@ double seconds_of(const Schedule& schedule, const Workload& workload, const Limi
   const WarpShape& shape = kWarpShapes[schedule.shape];
   // Clusters of more than two leave some multiprocessors out.
   const double multiprocessors = limits.multiprocessors * (schedule.cluster() > 2 ? 0.9 : 1);
-  const double blocks = std::ceil(real(schedule.blocks(workload.tiling)) / multiprocessors);
+  const double mean_blocks = real(schedule.blocks(workload.tiling)) / multiprocessors;
+  const double blocks = std::ceil(mean_blocks);
   const int at_once =
       std::min(shape.most_warps / schedule.warps,
                (limits.shared_bytes + kBlockBytes) / (schedule.shared_bytes() + kBlockBytes));
   const double tiles = real(shape.strips) * schedule.strip_tiles / schedule.cluster();
-  const double busy =
-      blocks * (tiles * (workload.tile_clocks +
-                         shape.groups * (kInputClocks / shape.strips + kProductClocks)) +
-                schedule.warps * (kWarpClocks + kSumClocks * shape.groups * shape.strips));
+  const double tile_clocks = workload.tile_clocks + shape.groups * kProductClocks +
+                             (kColumnClocks + shape.groups * kInputClocks) / shape.strips;
+  const double warp_clocks = kWarpClocks + kSumClocks * shape.groups * shape.strips;
+  // The multiprocessors with a block more have the memory to themselves in the end.
+  const double busy = (blocks + std::max(1.0, mean_blocks)) / 2 *
+                      (tiles * tile_clocks + schedule.warps * warp_clocks);
   const double waiting =
       std::ceil(blocks / at_once) * shape.strips *
       (schedule.tiles + (schedule.longer > 0 ? 1 : 0)) *

@@ -26,7 +26,7 @@ struct WarpShape {
 
 /// The kernels are compiled for these.
 inline constexpr std::array<WarpShape, 7> kWarpShapes{
-    {{1, 1, 32}, {2, 1, 28}, {2, 2, 20}, {4, 1, 20}, {4, 2, 16}, {8, 2, 8}, {1, 2, 20}}};
+    {{1, 1, 32}, {2, 1, 28}, {2, 2, 16}, {4, 1, 16}, {4, 2, 16}, {8, 2, 8}, {1, 2, 16}}};
 
 /// A warp's part of shared memory starts with two barriers. Then come the decoder's scratch and two
 /// slots for records, all of which the sums take in the end.
@@ -40,6 +40,14 @@ struct Footprint {
   [[nodiscard]] constexpr int bytes() const { return scratch_bytes + 2 * 16 * slot_vectors; }
 };
 
+/// Where records lie if all have the mean length. While a warp looks its first one up, it asks for
+/// that place, so that the memory has work.
+struct Guess {
+  float mean_vectors;
+  unsigned vectors;     ///< To ask for,
+  unsigned last_first;  ///< from no further than this.
+};
+
 struct Schedule {
   int shape;  ///< In kWarpShapes.
   int warps;
@@ -51,8 +59,10 @@ struct Schedule {
   int strip_tiles;
   int tiles;   ///< Of a strip, for each warp,
   int longer;  ///< and one more for this many.
+  Guess guess;
 
   [[nodiscard]] constexpr int cluster() const { return 1 << cluster_bits; }
+  [[nodiscard]] constexpr int shares() const { return warps << cluster_bits; }
   [[nodiscard]] std::int64_t blocks(const Tiling& tiling) const;
   [[nodiscard]] int shared_bytes() const;
 };

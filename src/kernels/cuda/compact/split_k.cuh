@@ -48,10 +48,8 @@ class SplitK {
     return (block() >> (schedule_.cluster_bits + schedule_.row_bits)) * kOutputs;
   }
 
-  /// This warp's run of tiles in a strip.
-  [[nodiscard]] __device__ int first_tile() const {
-    return share() * schedule_.tiles + min(share(), schedule_.longer);
-  }
+  /// The warps take a strip's tiles in turn, so that together they read one stretch of memory.
+  [[nodiscard]] __device__ int first_tile() const { return share(); }
   [[nodiscard]] __device__ int tiles() const {
     return schedule_.tiles + (share() < schedule_.longer ? 1 : 0);
   }

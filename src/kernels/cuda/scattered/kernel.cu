@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(compact::kWarpShapes[0].most_warps* kWarp, 1)
     const auto record = stream.next();
     inputs[Cursor::key_of(2 * lane_id())] = static_cast<Bits>(pair);
     inputs[Cursor::key_of(2 * lane_id() + 1)] = static_cast<Bits>(pair >> 16U);
-    input += compact::kTileInputs;
+    input += walk.stride * compact::kTileInputs;
     pair = load_pair();
     __syncwarp();
     const unsigned octets = octets_in(record.vectors);
