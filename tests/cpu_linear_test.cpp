@@ -15,10 +15,11 @@ struct Flavour {
   std::int64_t instruction_set;
   ElementType type;
   std::string family;
+  bool expands = false;
 
   friend std::ostream& operator<<(std::ostream& out, const Flavour& flavour) {
     return out << "cpu_" << hwy::TargetName(flavour.instruction_set) << '_' << name_of(flavour.type)
-               << '_' << flavour.family;
+               << '_' << flavour.family << (flavour.expands ? "_expanded" : "");
   }
 };
 
@@ -27,6 +28,7 @@ std::vector<Flavour> all_flavours() {
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     for (const ElementType type : {ElementType::fp32, ElementType::bf16, ElementType::fp16}) {
       for (const char* const family : {"bitmap", "sparse"}) all.push_back({target, type, family});
+      all.push_back({target, type, "bitmap", true});
     }
   }
   return all;
@@ -64,7 +66,9 @@ class CpuTypes : public ::testing::TestWithParam<Flavour> {
 
   static Linear make(Numbers& weight, int outputs, int inputs, std::span<const float> bias) {
     return Linear::State::make(ConstTensorView{weight.data(), outputs, inputs, GetParam().type},
-                               bias, {.threads = 2}, Settings("family=" + GetParam().family));
+                               bias, {.threads = 2},
+                               Settings(fmt::format("family={} bitmap.expand={:d}",
+                                                    GetParam().family, GetParam().expands)));
   }
 
   static Numbers product(const Linear& layer, Numbers& x, int rows) {

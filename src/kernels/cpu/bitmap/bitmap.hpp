@@ -26,7 +26,7 @@ struct alignas(64) Bits : std::array<std::uint64_t, kTile> {};
 inline constexpr int kOverreadBytes = 64;
 
 /// The tiles that blocks of rows take through the chunks together, and that a single row does.
-inline constexpr int kGroupTiles = 16;
+inline constexpr int kGroupTiles = 32;
 inline constexpr int kMostRowTiles = 4;
 
 /// The clocks that a chunk takes on some blocks, by its edges or as a dense matrix.
@@ -48,6 +48,7 @@ struct Packed final : Kernel {
   std::vector<std::byte> values;         ///< Tile after tile.
   std::vector<std::int64_t> tile_start;  ///< Among the values, in bytes.
   ElementType type{};                    ///< Of the values.
+  bool expands_all = false;              ///< Blocks of rows never read the values in place.
   LayerPlan layer;                       ///< With no edges.
   Function* function = nullptr;
 

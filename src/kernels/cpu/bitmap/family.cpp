@@ -8,11 +8,21 @@ namespace {
 
 constexpr double kChunkClocks = 150;  // To transpose its bits, and to start on it.
 
+/// Whether a chunk's inputs leave room in L1. With AVX-512 and 32 KiB, those of four blocks do not.
+bool has_room_in_l1(int blocks, const Target& target) {
+  return real(sizeof(float)) * kChunk * blocks * target.block_rows < target.l1_bytes;
+}
+
+/// Only AVX-512 expands in one instruction.
+bool expands_all(const Target& target) {
+  return target.block_rows == kMostBlockRows && has_room_in_l1(kMostBlocksAtOnce, target);
+}
+
 /// Over the count of the instructions for some blocks. The sums come from L2, and so do some of a
-/// chunk's inputs where they fill L1, as with AVX-512 and 32 KiB.
+/// chunk's inputs where they fill L1.
 double block_factor(int blocks, const Target& target) {
-  const double input_bytes = real(sizeof(float)) * kChunk * blocks * target.block_rows;
-  return input_bytes < target.l1_bytes ? 1.3 : 1.65;
+  if (expands_all(target)) return 1.1;
+  return has_room_in_l1(blocks, target) ? 1.3 : 1.65;
 }
 
 /// To expand the weights of one input for a tile. Only AVX-512 has an instruction for it.
@@ -64,6 +74,8 @@ std::shared_ptr<const Kernel> pack(const Problem& problem, LayerPlan layer) {
                                cut_parts(layer.outputs, parts, work_before, kMostRowTiles * kTile));
   packed->outline.heavy_parts = true;
   packed->outline.blocks_at_once = kMostBlocksAtOnce;
+  packed->expands_all =
+      problem.settings.find("bitmap.expand").value_or(expands_all(problem.target)) != 0;
   pack_edges(edges, problem.target.element, *packed);
   packed->layer = {.inputs = layer.inputs,
                    .outputs = layer.outputs,
@@ -76,7 +88,7 @@ std::shared_ptr<const Kernel> pack(const Problem& problem, LayerPlan layer) {
 }  // namespace
 
 Family family() {
-  return {"bitmap", Layout::blocked, {"bitmap.parts"}, estimate, candidates, pack};
+  return {"bitmap", Layout::blocked, {"bitmap.parts", "bitmap.expand"}, estimate, candidates, pack};
 }
 
 }  // namespace sparseline::cpu::bitmap

@@ -1,4 +1,3 @@
-#include <bit>
 #include <utility>
 
 #include "core/numbers.hpp"
@@ -9,15 +8,13 @@
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/bitmap/decode-inl.hpp"
+#include "kernels/cpu/bitmap/chunk-inl.hpp"
 #include "kernels/cpu/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace sparseline::cpu::HWY_NAMESPACE {
 namespace {
 
-using bitmap::Bits;
-using bitmap::kChunk;
 using bitmap::Packed;
 
 constexpr int kBytesAhead = 1024;
@@ -26,9 +23,11 @@ const std::uint8_t* values_of(const Packed& packed, std::int64_t tile) {
   return reinterpret_cast<const std::uint8_t*>(&packed.values[packed.tile_start[tile]]);
 }
 
+/// To L1, or with 2 to L2.
+template <int kLocality = 3>
 HWY_INLINE void prefetch(const Bits* bits) {
-  hwy::Prefetch(bits->data());
-  hwy::Prefetch(bits->data() + kTile / 2);
+  __builtin_prefetch(bits->data(), 0, kLocality);
+  __builtin_prefetch(bits->data() + kTile / 2, 0, kLocality);
 }
 
 /// For one row, the vectors lie across the outputs. Several tiles hide the latency of FMA, and
@@ -88,125 +87,41 @@ std::uint64_t run_row(const Packed& packed, const Part& part, const float* in, f
   return finish_in_place(RowLine{}, packed.layer, part.first_slot, part.end_slot, out);
 }
 
-/// A chunk's weights with their zeros: [input][output].
-struct alignas(64) Expanded : std::array<std::array<float, kTile>, kChunk> {};
+/// What is needed next. It is asked for a little at each output, since all at once would hold up
+/// the work. The values are taken to be as many as those at hand.
+struct Upcoming {
+  static constexpr int kLineFloats = 16;  ///< In a cache line.
 
-/// Finds a chunk's weights by output, where they lie. That is quicker than to expand them.
-struct Index {
-  /// The bits of an input's step, and the values before that step.
-  struct Step {
-    std::uint32_t field;
-    std::uint32_t before;
-  };
+  const std::uint8_t* of_next_tile;
+  const std::uint8_t* of_next_chunk;
+  std::int64_t bytes_per_output;
+  const float* inputs;  ///< This tile's share of the next chunk's, in one block.
 
-  std::array<std::uint64_t, kTile> inputs_of;  ///< A bit for each.
-  std::array<Step, kChunk> steps;
-  unsigned step_inputs;
-  const std::uint8_t* values;  ///< In fp32.
-
-  /// The bits of a field that come before an output's.
-  [[nodiscard]] std::uint32_t bits_before(int output) const {
-    return (step_inputs << (step_inputs * output)) - 1;
-  }
-
-  [[nodiscard]] float weight(std::size_t input, std::uint32_t bits_before) const {
-    const auto step = std::bit_cast<std::uint64_t>(steps[input]);
-    float value = 0;
-    std::memcpy(&value,
-                values + sizeof(float) * ((step >> 32U) + hwy::PopCount(step & bits_before)),
-                sizeof(float));
-    return value;
+  HWY_INLINE void prefetch(int output) const {
+    __builtin_prefetch(inputs + std::int64_t{output} * kLineFloats, 0, 2);
+    for (const int line : {0, 64}) {
+      __builtin_prefetch(of_next_tile + output * bytes_per_output + line);
+      __builtin_prefetch(of_next_chunk + output * bytes_per_output + line + 64, 0, 2);
+    }
   }
 };
 
-HWY_INLINE std::int64_t count_of(const Bits& bits) {
-  std::size_t count = 0;
-  for (const std::uint64_t word : bits) count += hwy::PopCount(word);
-  return static_cast<std::int64_t>(count);
-}
-
-/// Within each of the four squares that lie side by side in the words.
-HWY_INLINE Bits transposed(const Bits& square) {
-  Bits bits = square;
-  std::uint64_t lower = 0x00FF00FF00FF00FFU;
-#pragma GCC unroll 4
-  for (unsigned side = kTile / 2; side > 0; side /= 2, lower ^= lower << side) {
-#pragma GCC unroll 16
-    for (unsigned word = 0; word < kTile; ++word) {
-      if ((word & side) != 0) continue;
-      const std::uint64_t swapped = ((bits[word] >> side) ^ bits[word + side]) & lower;
-      bits[word] ^= swapped << side;
-      bits[word + side] ^= swapped;
-    }
-  }
-  return bits;
-}
-
-template <class Decoder>
-HWY_NOINLINE void expand(const Bits& bits, const std::uint8_t* values, Expanded& weights) {
-  for (int field = 0; field < Decoder::kFields; ++field) {
-#pragma GCC unroll 4
-    for (int word = 0; word < kTile; ++word) {
-      Decoder::step(bits, field, word, values, [&](int input, int vector, auto own) HWY_ATTR {
-        auto& line = weights[(field * Decoder::kInputs + input) * kTile + word];
-        hn::Store(own, typename Decoder::Floats(), &line[vector * Decoder::kLanes]);
-      });
-    }
-  }
-}
-
-/// Values of 16 bits are widened into `room`.
-template <class Decoder>
-HWY_NOINLINE void make_index(const Bits& bits, const std::uint8_t* values, Expanded& room,
-                             Index& index) {
-  constexpr int kInputs = Decoder::kInputs;
-  std::uint32_t count = 0;
-  for (int field = 0; field < Decoder::kFields; ++field) {
-#pragma GCC unroll 16
-    for (int word = 0; word < kTile; ++word) {
-      const std::uint32_t own = Decoder::field_of(bits, field, word);
-      // With the first input's bits moved up to the second's, one mask serves both.
-      for (int input = 0; input < kInputs; ++input) {
-        index.steps[(field * kInputs + input) * kTile + word] = {own << (kInputs - 1 - input),
-                                                                 count};
-      }
-      count += hwy::PopCount(own);
-    }
-  }
-  index.step_inputs = kInputs;
-  const Bits columns = transposed(bits);
-  if constexpr (kInputs == 1) {
-    index.values = values;
-    index.inputs_of = columns;
-  } else {
-    Decoder::widen(values, count, reinterpret_cast<float*>(&room));
-    index.values = reinterpret_cast<const std::uint8_t*>(&room);
-    // An output has two columns, in the first and third square or in the other two.
-    for (int output = 0; output < kTile; ++output) {
-      const auto half = [&](int input) {
-        return columns[2 * output % kTile + input] >> (2 * output / kTile * kTile) &
-               0x0000FFFF0000FFFFU;
-      };
-      index.inputs_of[output] = half(0) | half(1) << 16U;
-    }
-  }
-}
-
 /// Adds each output's edges to its sums in all the blocks, one input after another. `in` has the
 /// chunk's inputs as [input][block].
-template <class Line, int kBlocks>
-HWY_NOINLINE void add_edges(const Index& index, const float* in, const Blocks& blocks,
-                            std::int64_t first_slot) {
+template <class Line, int kBlocks, class Weights>
+HWY_NOINLINE void add_edges(const Weights& weights, const Bits& inputs_of, const float* in,
+                            const Blocks& blocks, std::int64_t first_slot,
+                            const Upcoming& upcoming) {
   std::array<float*, kBlocks> out;
   for (int i = 0; i < kBlocks; ++i) out[i] = blocks.out[i] + first_slot * Line::kRows;
   for (int output = 0; output < kTile; ++output) {
     std::array<Line, kBlocks> sums;
 #pragma GCC unroll 4
     for (int i = 0; i < kBlocks; ++i) sums[i] = Line::load(out[i], output);
-    const std::uint32_t bits_before = index.bits_before(output);
-    for (std::uint64_t rest = index.inputs_of[output]; rest != 0; rest &= rest - 1) {
+    upcoming.prefetch(output);
+    for (std::uint64_t rest = inputs_of[output]; rest != 0; rest &= rest - 1) {
       const std::size_t input = hwy::Num0BitsBelowLS1Bit_Nonzero64(rest);
-      const auto weight = hn::Set(typename Line::Tag(), index.weight(input, bits_before));
+      const auto weight = hn::Set(typename Line::Tag(), weights.weight(input, output));
       const float* lines = in + input * kBlocks * Line::kRows;
       asm("" : "+r"(lines));  // Keeps the compiler from an addition for each block.
 #pragma GCC unroll 4
@@ -216,6 +131,11 @@ HWY_NOINLINE void add_edges(const Index& index, const float* in, const Blocks& b
     for (int i = 0; i < kBlocks; ++i) sums[i].store(out[i], output);
   }
 }
+
+/// By the number of blocks, from 1.
+template <class Line, class Weights>
+constexpr std::array kEdgeAdders{add_edges<Line, 1, Weights>, add_edges<Line, 2, Weights>,
+                                 add_edges<Line, 3, Weights>, add_edges<Line, 4, Weights>};
 
 /// The same sums for one block and some outputs, with the zeros too.
 template <class Line, int kFirst, int kEnd>
@@ -261,10 +181,9 @@ void run_lines(const Packed& packed, const Part& part, const Blocks& blocks) {
   using bitmap::kGroupTiles;
   static_assert(kMostBlocksAtOnce == 4);
   const auto count = static_cast<int>(blocks.in.size());
-  const auto add_by_edges = std::array{add_edges<Line, 1>, add_edges<Line, 2>, add_edges<Line, 3>,
-                                       add_edges<Line, 4>}[count - 1];
+  constexpr std::int64_t kChunkFloats = kChunk * Line::kRows;
   const double as_dense = bitmap::clocks_as_dense(count) * Line::kRows / BlockLine::kRows;
-  alignas(64) std::array<float, kChunk * Line::kRows * kMostBlocksAtOnce> in;
+  alignas(64) std::array<float, kChunkFloats * kMostBlocksAtOnce> in;
   Expanded weights;
   Index index;
   for (std::int64_t first = part.first_slot; first < part.end_slot;
@@ -282,15 +201,25 @@ void run_lines(const Packed& packed, const Part& part, const Blocks& blocks) {
         const std::int64_t edges = count_of(bits);
         const std::uint8_t* const own =
             std::exchange(values[i], values[i] + edges * Decoder::kBytes);
-        prefetch(&bits + 1);
-        for (std::int64_t at = 0; at < edges * Decoder::kBytes; at += 64)
-          __builtin_prefetch(values[i] + at + 64, 0, 2);
-        if (bitmap::clocks_by_edges(real(edges), count) < as_dense) {
-          make_index<Decoder>(bits, own, weights, index);
-          add_by_edges(index, in.data(), blocks, first + i * kTile);
-        } else {
+        const std::int64_t next = i + 1 < tiles ? i + 1 : 0;
+        prefetch(&bits + (next - i) * packed.chunks + (next == 0 ? 1 : 0));
+        prefetch<2>(&bits + 1);
+        const Upcoming upcoming{values[next], values[i], edges * Decoder::kBytes / kTile,
+                                blocks.in[i % count] + (chunk + 1) * kChunkFloats +
+                                    i / count * kTile * Upcoming::kLineFloats % kChunkFloats};
+        const std::int64_t slot = first + i * kTile;
+        if (bitmap::clocks_by_edges(real(edges), count) >= as_dense) {
+          for (int output = 0; output < kTile; ++output) upcoming.prefetch(output);
           expand<Decoder>(bits, own, weights);
-          add_expanded<Line>(weights, inputs, blocks, chunk * kChunk, first + i * kTile);
+          add_expanded<Line>(weights, inputs, blocks, chunk * kChunk, slot);
+        } else if (packed.expands_all) {
+          expand<Decoder>(bits, own, weights);
+          kEdgeAdders<Line, Expanded>[count - 1](weights, inputs_by_output<Decoder>(bits),
+                                                 in.data(), blocks, slot, upcoming);
+        } else {
+          make_index<Decoder>(bits, own, weights, index);
+          kEdgeAdders<Line, Index>[count - 1](index, inputs_by_output<Decoder>(bits), in.data(),
+                                              blocks, slot, upcoming);
         }
       }
     }
