@@ -2,7 +2,10 @@
 
 #include "core/hash.hpp"
 #include "core/matrix_tools.hpp"
+#include "core/parallel.hpp"
+#include "generate/inputs.hpp"
 #include "io/categories.hpp"
+#include "io/early_npz.hpp"
 #include "io/layer_files.hpp"
 #include "io/matrix_file.hpp"
 #include "io/packed.hpp"
@@ -201,6 +204,18 @@ TEST_F(Files, AStoredNpzWithAnyByteChangedIsRefusedOrReadRight) {
     }
   }
   EXPECT_GT(refused, whole.size() / 2);
+}
+
+TEST_F(Files, ALargeNpzTellsItsRowsBeforeItIsRead) {
+  const ThreadLimit limit(2);
+  const SparseMatrix matrix = generate::random_input(900, 2000, 0.4, 0);
+  io::write_matrix(folder() / "large.npz", matrix);
+  io::EarlyNpz npz(folder() / "large.npz");
+  EXPECT_EQ(npz.rows_of(900), 2000);
+  EXPECT_EQ(npz.rows_of(901), std::nullopt) << "the error should not wait for a plan";
+  EXPECT_EQ(to_dense(npz.take().value_or(SparseMatrix())), to_dense(matrix));
+  io::write_matrix(folder() / "large.npy", matrix);
+  EXPECT_EQ(io::EarlyNpz(folder() / "large.npy").rows_of(900), std::nullopt);
 }
 
 TEST_F(Files, LayerFilesAndCategoriesComeBackAsTheyWent) {

@@ -156,6 +156,15 @@ Questions read_questions(const RunOptions& options, const Network& network, io::
   return questions;
 }
 
+/// The rows to plan for while the input is still being read, or 0. Only a GPU's plan can come
+/// first: `auto` looks at the input, and the CPU's memory budget is what the input leaves.
+std::int64_t rows_ahead(const RunOptions& options, const Network& network,
+                        const io::EarlyNpz& npz) {
+  if (options.engine.device != Device::cuda) return 0;
+  const std::int64_t rows = npz.rows_of(network.inputs()).value_or(0);
+  return std::min(rows, options.read.rows.value_or(rows));
+}
+
 /// A rank takes one GPU by its number on the machine: of those named, or of all.
 Team team_of(const RunOptions& options, Device device, cluster::Crew& crew) {
   const cluster::Ranks& ranks = cluster::world();
@@ -193,20 +202,30 @@ void run(const RunOptions& options) {
   const measure::Stopwatch loading;
   io::EarlyNpz npz(ranks.leads() ? options.input : "");
   const Network network = read_network(options.network, options.read);
-  Questions questions = ranks.leads() ? read_questions(options, network, npz) : Questions{};
   warn_of_empty_layers(network);
   cluster::Crew crew(ranks);
   crew.require_alike(network, {engine.merge_duplicates, options.needs_values(),
                                engine.precision == Precision::fp16, engine.strict_fp32});
+  std::optional<Runner> planned;
+  double planning = 0;
+  const auto plan = [&] {
+    planning = measure::seconds([&] {
+      planned.emplace(network, engine, options.choices, std::array{Calls::sparse},
+                      team_of(options, engine.device, crew));
+    });
+  };
+  engine.rows = ranks.all_gather(rows_ahead(options, network, npz)).front();
+  if (engine.rows > 0) plan();
+  Questions questions = ranks.leads() ? read_questions(options, network, npz) : Questions{};
   const SparseMatrix share = ranks.size() > 1 ? crew.deal(questions.input) : questions.input;
   const std::int64_t rows = engine.rows = ranks.all_gather(questions.input.rows()).front();
   if (!options.check) questions.input = {};
-  const double load = loading.seconds();
+  const double load = loading.seconds() - planning;
 
   const Placement placement = ranks.leads() ? place_run(network, engine, share) : Placement{};
   engine.device = ranks.all_gather(placement.device).front();
-  Runner runner(network, engine, options.choices, std::array{Calls::sparse},
-                team_of(options, engine.device, crew));
+  if (!planned) plan();
+  Runner& runner = *planned;
   if (options.needs_values()) runner.keep_values();
   runner.upload(share);
   if (!runner.is_one_batch()) refuse_report();

@@ -21,11 +21,15 @@ class EarlyNpz {
   /// Does not wait for the rest of the file.
   ~EarlyNpz() { is_abandoned_ = true; }
 
+  /// The rows that take() will give, if they are known already and have that many columns.
+  [[nodiscard]] std::optional<std::int64_t> rows_of(std::int64_t columns) const;
+
   /// Waits for the matrix, or throws what was wrong with it. Nothing if the file is still to be
   /// read.
   std::optional<SparseMatrix> take();
 
  private:
+  std::filesystem::path path_;
   std::atomic<bool> is_abandoned_ = false;
   std::future<SparseMatrix> reading_;
 };

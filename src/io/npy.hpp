@@ -38,6 +38,10 @@ bool is_npz(Reader& reader);
 /// first member.
 SparseMatrix read_npz(Reader& reader);
 
+/// The shape that such a file gives for its sparse matrix, if that is found without reading the
+/// rest. Otherwise it is empty.
+std::vector<std::int64_t> peek_npz_shape(const std::filesystem::path& path);
+
 /// Writes what scipy.sparse.load_npz reads, without compression.
 void write_npz(OutputFile& file, const SparseMatrix& matrix);
 

@@ -128,6 +128,15 @@ SparseMatrix read_npz(Reader& reader) {
   return within(reader.name(), [&] { return assemble(std::move(members)); });
 }
 
+std::vector<std::int64_t> peek_npz_shape(const std::filesystem::path& path) {
+  Reader reader(path);
+  while (reader.reads_in_parallel() && reader.next()) {
+    if (reader.member() == "shape.npy")
+      return read_npy_values<std::int64_t>(reader, read_npy_header(reader));
+  }
+  return {};
+}
+
 void write_npz(OutputFile& file, const SparseMatrix& matrix) {
   const std::array shape{matrix.rows(), matrix.columns()};
   ZipWriter zip(file);
