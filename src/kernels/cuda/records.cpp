@@ -32,20 +32,21 @@ Deal deal_to_lanes(const std::array<std::uint32_t, kTile>& addresses) {
 
 /// The A operand of mma.m16n8k8 twice for fp32, or of mma.m16n8k16 once for fp16.
 void write_fragments(const Block& block, const Deal& deal, ElementType type, std::byte* to) {
-  for (int lane = 0; lane < kWarp; ++lane) {
-    const auto weight = [&](int load, int upper) {
-      return block[deal[load][lane % 4]][lane / 4 + 8 * upper];
-    };
-    for (int pair = 0; pair < 2; ++pair) {
-      const int load = 2 * pair;
+  for (int pair = 0; pair < 2; ++pair) {
+    for (int t = 0; t < 4; ++t) {
+      const auto first = block[deal[2 * pair][t]];
+      const auto second = block[deal[2 * pair + 1][t]];
       if (type == ElementType::fp16) {
-        const std::array four{to_half(weight(load, 0)), to_half(weight(load + 1, 0)),
-                              to_half(weight(load, 1)), to_half(weight(load + 1, 1))};
-        std::memcpy(to + (lane * 2 + pair) * sizeof four, &four, sizeof four);
-      } else {
-        const std::array four{weight(load, 0), weight(load, 1), weight(load + 1, 0),
-                              weight(load + 1, 1)};
-        std::memcpy(to + (pair * kWarp + lane) * sizeof four, &four, sizeof four);
+        for (int g = 0; g < 8; ++g) {
+          const std::array four{to_half(first[g]), to_half(second[g]), to_half(first[g + 8]),
+                                to_half(second[g + 8])};
+          std::memcpy(to + ((4 * g + t) * 2 + pair) * sizeof four, &four, sizeof four);
+        }
+        continue;
+      }
+      for (int g = 0; g < 8; ++g) {
+        const std::array four{first[g], first[g + 8], second[g], second[g + 8]};
+        std::memcpy(to + (pair * kWarp + 4 * g + t) * sizeof four, &four, sizeof four);
       }
     }
   }

@@ -39,6 +39,12 @@ void add_single_tiles(Records& records, std::int32_t end, const Run& run,
   }
 }
 
+/// The processor foresees neither the order of a run's blocks nor that of their inputs.
+void prefetch_block(const LayerPlan& layer, std::int64_t block) {
+  if (block >= std::ssize(layer.blocks)) return;
+  for (const auto& line : layer.blocks[block]) __builtin_prefetch(&line, 0, 2);
+}
+
 /// Every other run goes backwards, so that neighbours read the panel between them at the same
 /// time, and only one of them from memory.
 void write_run(const LayerPlan& layer, std::int32_t first, std::int32_t end, bool backwards,
@@ -49,6 +55,7 @@ void write_run(const LayerPlan& layer, std::int32_t first, std::int32_t end, boo
     const std::int32_t tile = backwards ? end - 1 - i : first + i;
     const auto blocks = static_cast<std::int32_t>(layer.panels_of(tile).size());
     for (std::int32_t k = 0; k < blocks; ++k, ++record) {
+      prefetch_block(layer, record + layer.tile_start[end] - layer.tile_start[first]);
       const std::int32_t block = layer.tile_start[tile] + (backwards ? blocks - 1 - k : k);
       const bool fresh = held == nullptr || *held != layer.panels[block];
       held = &layer.panels[block];
