@@ -47,6 +47,8 @@ inline std::vector<Variant> gpu_variants() {
   const std::string staged = "family=on_chip,streamed,staged chain.push=0 on_chip.cone_depth=0 ";
   const std::string whole = "family=on_chip,streamed,gathered on_chip.cone_depth=0 ";
   const std::string cones = "family=on_chip,streamed,gathered on_chip.cluster=0 ";
+  const std::string alone = "family=resident chain.fuse=0 ";
+  const std::string fused = "family=resident resident.unsplit=1 chain.fuse=1 ";
   Points points{
       {"planned", ""},
       {"portable", ""},
@@ -65,11 +67,15 @@ inline std::vector<Variant> gpu_variants() {
        cones +
            "on_chip.cone_depth=2 on_chip.cone_slots=272 on_chip.cone_warps=4 on_chip.fragments=2"},
       {"cones_3", cones + "on_chip.cone_depth=3 on_chip.cone_slots=528 on_chip.fragments=3"},
-      {"resident_1", "family=resident resident.rows=1 resident.warps=8"},
-      {"resident_4", "family=resident resident.rows=4 resident.rounds=5"},
-      {"resident_8", "family=resident resident.rows=8 resident.warps=32"},
-      {"resident_16", "family=resident resident.rows=16 resident.warps=8"},
-      {"resident_32", "family=resident resident.rows=32 resident.rounds=3"},
+      {"masked", whole + "on_chip.cluster=1 chain.mask=1"},
+      {"resident_1", alone + "resident.rows=1 resident.warps=8"},
+      {"resident_4", alone + "resident.rows=4 resident.rounds=5"},
+      {"resident_8", alone + "resident.rows=8 resident.warps=32"},
+      {"resident_16", alone + "resident.rows=16 resident.warps=8"},
+      {"resident_32", alone + "resident.rows=32 resident.rounds=3"},
+      {"fused_4", fused + "resident.rows=4"},
+      {"fused_8", fused + "resident.rows=8 resident.warps=4"},
+      {"fused_16", fused + "resident.rows=16"},
       {"blas", "family=cublas cublas.tf32x3=0"}};
   add_other_families(families_for(cuda::Target{}), points);
   std::vector<Variant> variants;

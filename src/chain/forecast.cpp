@@ -4,6 +4,7 @@
 #include <map>
 
 #include "chain/cpu/model.hpp"
+#include "chain/cuda/fused/fused.hpp"
 #include "chain/cuda/schedule.hpp"
 #include "chain/planner.hpp"
 #include "kernels/cpu/sharing.hpp"
@@ -19,8 +20,13 @@ double seconds_on_cpu(const Pattern& pattern, std::int64_t rows, const cpu::Targ
   return cpu::with_sharing(choose(problem).seconds, problem);
 }
 
-double seconds_on_gpu(const Pattern& pattern, std::int64_t rows, const cuda::Target& target = {}) {
-  return choose(cuda::Problem{pattern, rows, target, {}, true}).seconds;
+double seconds_on_gpu(const Pattern& pattern, std::int64_t rows, const cuda::Target& target = {},
+                      bool may_fuse = false) {
+  const cuda::Problem problem{pattern, rows, target, {}, true};
+  const auto [family, seconds] = choose(problem);
+  const auto fused =
+      may_fuse && family->name == "resident" ? way_to_fuse(problem, seconds) : std::nullopt;
+  return fused ? fused->seconds : seconds;
 }
 
 /// The measured time over the estimate, on the layers that the profile's rates were taken on.
@@ -53,7 +59,8 @@ struct Machine {
 class Sample {
  public:
   /// `layers` are the first of them and those that follow.
-  explicit Sample(std::span<const Layer> layers) {
+  explicit Sample(std::span<const Layer> layers)
+      : may_fuse_(layers.size() > 1 && !layers.front().activation) {
     constexpr std::size_t kMostLayers = 8;  // Enough to see what fusing them gains.
     constexpr double kMostEdges = 0x1p21;
     if (looks_tiled(layers.front().weights)) {
@@ -76,14 +83,16 @@ class Sample {
                                      .hypothetical = true};
     // The host cannot launch as fast as the shortest kernels run.
     const double gpu =
-        plans_.empty() ? std::max(cuda::kLaunchSeconds, seconds_on_gpu(pattern_, rows, machine.gpu))
-                       : seconds_per_layer(plans_, whole_layers);
+        plans_.empty()
+            ? std::max(cuda::kLaunchSeconds, seconds_on_gpu(pattern_, rows, machine.gpu, may_fuse_))
+            : seconds_per_layer(plans_, whole_layers);
     const double cpu = seconds_on_cpu(pattern_, rows, machine.cpu, machine.cold);
     return place->second = {cpu * (pattern_.all_tiled() ? scale.cpu_tiles : scale.cpu),
                             gpu * scale.gpu};
   }
 
  private:
+  bool may_fuse_;
   std::vector<LayerPlan> plans_;  ///< None for layers with no tiles, which need no planning.
   Pattern pattern_;
   std::map<std::int64_t, Forecast> by_rows_;

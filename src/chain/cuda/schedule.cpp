@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 
+#include "chain/cuda/fused/fused.hpp"
 #include "chain/planner.hpp"
 #include "select/select.hpp"
 
@@ -20,6 +21,7 @@ struct Option {
   int blocks = 0;
   std::vector<Cone> cones{};
   const Family* family = nullptr;
+  std::optional<Candidate> to_fuse{};  ///< For a resident layer, if it has such neighbours.
 };
 
 std::span<const LayerPlan> leading(std::span<const LayerPlan> layers, auto holds) {
@@ -117,11 +119,16 @@ Option by_family(std::span<const LayerPlan> layers, Problem problem) {
     problem.rows = ceil_div(problem.rows, launches);
     seconds = real(launches) * family->estimate(problem).value_or(seconds);
   }
-  return {.layers = layers.first(1), .seconds_per_layer = seconds, .family = family};
+  Option option{.layers = layers.first(1), .seconds_per_layer = seconds, .family = family};
+  const auto fuse = ChainConfig::of(problem.settings).fuse;
+  if (family->name == "resident" && !layers.front().activation && fuse != 0) {
+    option.to_fuse = way_to_fuse(problem, fuse ? INFINITY : seconds);
+  }
+  return option;
 }
 
 Option best_option(std::span<const LayerPlan> layers, const Request& request,
-                   const Settings& settings) {
+                   const Settings& settings, std::size_t deepest_cone = SIZE_MAX) {
   Option best = by_family(layers, problem_of(layers.front(), request, settings));
   if (!settings.allows(kOnChip)) return best;
   if (settings.families.size() == 1) best.seconds_per_layer = std::numeric_limits<double>::max();
@@ -130,7 +137,8 @@ Option best_option(std::span<const LayerPlan> layers, const Request& request,
   if (best.blocks == 1 &&
       on_chip_bytes(layers.front().outputs, kMostFragments) <= target.limits.shared_bytes)
     return best;
-  return cones_within(best.seconds_per_layer, layers, request.rows, target)
+  return cones_within(best.seconds_per_layer, layers.first(std::min(layers.size(), deepest_cone)),
+                      request.rows, target)
       .value_or(std::move(best));
 }
 
@@ -164,23 +172,29 @@ void add_in_pieces(Option option, double step_bytes, std::vector<Option>& option
 }
 
 /// Where a step starts depends on the one before. So the threads try each of the next layers as a
-/// start, and what is passed over is dropped.
+/// start, and what is passed over is dropped. No cone reaches across the end of the `maskable`
+/// ones.
 std::vector<Option> choose_options(std::span<const LayerPlan> layers, int first_layer,
-                                   const Request& request) {
+                                   std::size_t maskable, const Request& request) {
   std::vector<Option> options;
   for (std::size_t next = 0; next < layers.size();) {
     const std::size_t first = next;
     std::vector<Option> tried(std::min<std::size_t>(thread_count(), layers.size() - first));
     parallel_for(std::ssize(tried), [&](std::int64_t i) {
       const std::size_t layer = first_layer + first + i;
-      tried[i] = best_option(of_one_kind(layers.subspan(first + i), layer, request.choices),
-                             request, request.choices.at(layer));
+      tried[i] =
+          best_option(of_one_kind(layers.subspan(first + i), layer, request.choices), request,
+                      request.choices.at(layer), layer < maskable ? maskable - layer : SIZE_MAX);
     });
     while (next < first + tried.size()) {
       Option& option = tried[next - first];
       next += option.layers.size();
       add_in_pieces(std::move(option), request.step_bytes, options);
     }
+  }
+  const auto fuses = [&](std::size_t i) { return i < options.size() && options[i].to_fuse; };
+  for (std::size_t i = 0; i < options.size(); ++i) {
+    if (!fuses(i + 1) && (i == 0 || !fuses(i - 1))) options[i].to_fuse.reset();
   }
   return options;
 }
@@ -191,7 +205,9 @@ Step pack_step(const Option& option, int first_layer, const Request& request) {
   Step step{first_layer, {first.inputs}, ChainConfig::of(settings)};
   for (const LayerPlan& layer : option.layers) step.widths.push_back(layer.outputs);
   if (option.family != nullptr) {
-    auto [kernel, image] = option.family->pack(problem_of(first, request, settings), first);
+    auto [kernel, image] = option.family->pack(
+        problem_of(first, request, option.to_fuse ? option.to_fuse->settings : settings), first);
+    step.can_fuse = option.to_fuse.has_value();
     step.kernel = kernel;
     step.activation = first.activation;
     step.image = std::move(image);
@@ -202,6 +218,34 @@ Step pack_step(const Option& option, int first_layer, const Request& request) {
   step.on_chip = option.blocks > 0 ? pack_whole(option.layers, option.blocks, target, step.image)
                                    : pack_cones(option.layers, option.cones, target, step.image);
   return step;
+}
+
+/// Of a network's first layers.
+std::size_t layers_to_mask(std::span<const LayerPlan> layers, const Request& request) {
+  const bool pays = fills_masked_launches(request.rows, layers.front().inputs);
+  const bool in_tf32 = request.target.element == ElementType::fp32 && !request.target.strict_fp32;
+  return in_tf32 && ChainConfig::of(request.choices.at(0)).mask.value_or(pays) != 0
+             ? count_maskable(layers)
+             : 0;
+}
+
+/// Masked layers sum as the on-chip kernel does, so they can stand in for that alone.
+void add_masked(std::span<const LayerPlan> maskable, const Request& request,
+                std::vector<Step>& steps) {
+  const auto other = std::ranges::find_if(steps, [](const Step& step) { return !step.on_chip; });
+  const std::size_t end = other == steps.end()
+                              ? maskable.size()
+                              : std::min<std::size_t>(maskable.size(), other->first_layer);
+  Step& first = steps.front();
+  // One layer would not make up for the passes around it.
+  if (end < 2) return;
+  // A single block reads the sparse input itself, and its rows never go through main memory.
+  if (first.on_chip->shape.parts == 1 && !first.config.mask) return;
+  Image both = first.image;
+  MaskedLayers masked = pack_masked(maskable.first(end), both);
+  if (real(both.size()) > request.step_bytes) return;
+  first.masked = std::move(masked);
+  first.image = std::move(both);
 }
 
 /// The seconds for a layer, unless the settings cannot be followed.
@@ -251,7 +295,8 @@ Request Request::of(const Limits& limits, const EngineOptions& options, const Ch
 
 std::vector<Step> schedule(std::span<const LayerPlan> layers, int first_layer,
                            const Request& request) {
-  const std::vector<Option> options = choose_options(layers, first_layer, request);
+  const std::size_t maskable = first_layer == 0 ? layers_to_mask(layers, request) : 0;
+  const std::vector<Option> options = choose_options(layers, first_layer, maskable, request);
   // A step of many layers is packed by all threads, and single layers side by side.
   std::vector<Step> steps(options.size());
   const auto pack_if = [&](std::int64_t i, bool single) {
@@ -261,6 +306,7 @@ std::vector<Step> schedule(std::span<const LayerPlan> layers, int first_layer,
   };
   for (std::int64_t i = 0; i < std::ssize(options); ++i) pack_if(i, false);
   parallel_for(std::ssize(options), [&](std::int64_t i) { pack_if(i, true); });
+  add_masked(layers.first(maskable), request, steps);
   return steps;
 }
 

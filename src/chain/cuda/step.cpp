@@ -1,5 +1,9 @@
 #include "chain/cuda/step.hpp"
 
+#include <fmt/core.h>
+
+#include "chain/cuda/fused/fused.hpp"
+
 namespace sparseline::cuda {
 namespace {
 
@@ -23,8 +27,14 @@ std::int64_t ChainConfig::micro_batch_rows(std::int64_t width, std::int64_t rows
   return most > 0 && most < rows ? round_up(ceil_div(rows, ceil_div(rows, most)), block) : rows;
 }
 
+bool Step::fuses(std::int64_t rows) const {
+  return can_fuse &&
+         (config.fuse || fused_cost(*kernel, rows).seconds < kernel->cost(rows).seconds);
+}
+
 Cost Step::cost(std::int64_t rows) const {
   if (on_chip) return on_chip_cost(on_chip->shape, layers(), rows, on_chip->target);
+  if (fuses(rows)) return fused_cost(*kernel, rows);
   const std::int64_t launches =
       std::max<std::int64_t>(1, ceil_div(rows, rows_at_once(*this, rows)));
   Cost cost{kernel->cost(rows).bytes,
@@ -40,8 +50,11 @@ Cost Step::cost(std::int64_t rows) const {
 
 StepSummary Step::summary(std::int64_t rows) const {
   auto [text, arithmetic] = on_chip ? describe(*on_chip, layers(), rows) : kernel->describe(rows);
+  if (fuses(rows)) text = fmt::format("fused, {} rows a block, FMA", fused_rows(*kernel));
   if (activation) text += ", then " + activation.name();
   if (pushed) text += "; pushed if the input is very sparse";
+  if (!masked.empty())
+    text += fmt::format("; masked to layer {} if the input is sparse", masked.size());
   const Limits& limits = on_chip ? on_chip->target.limits : kernel->target.limits;
   const auto [bytes, seconds] = cost(rows);
   const bool in_l2 = bytes < 3 * limits.l2_bytes || (kernel && rows_at_once(*this, rows) < rows);

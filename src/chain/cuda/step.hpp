@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "chain/cuda/masked/masked.hpp"
 #include "chain/cuda/on_chip/on_chip.hpp"
 #include "chain/cuda/pushed/pushed.hpp"
 #include "chain/summary.hpp"
@@ -11,15 +12,20 @@ namespace sparseline::cuda {
 
 /// What the chain does around a step's kernel.
 struct ChainConfig {
-  static constexpr std::array<std::string_view, 3> kNames{"chain.block_rows", "chain.micro_batch",
-                                                          "chain.push"};
+  static constexpr std::array<std::string_view, 6> kNames{"chain.block_rows", "chain.micro_batch",
+                                                          "chain.push",       "chain.mask",
+                                                          "chain.fuse",       "chain.streams"};
 
   std::optional<int> block_rows{};
   std::optional<int> micro_batch{};  ///< Its rows; 0 is all of them.
   std::optional<int> push{};
+  std::optional<int> mask{};
+  std::optional<int> fuse{};     ///< Whether resident layers may share a launch.
+  std::optional<int> streams{};  ///< With 2, the halves of a batch run side by side.
 
   static ChainConfig of(const Settings& settings) {
-    return {settings.find(kNames[0]), settings.find(kNames[1]), settings.find(kNames[2])};
+    return {settings.find(kNames[0]), settings.find(kNames[1]), settings.find(kNames[2]),
+            settings.find(kNames[3]), settings.find(kNames[4]), settings.find(kNames[5])};
   }
 
   /// Of the blocked layout.
@@ -40,8 +46,10 @@ struct Step {
   std::shared_ptr<const Kernel> kernel{};
   std::optional<OnChipStep> on_chip{};  ///< In place of a kernel.
   std::optional<PushedStep> pushed{};   ///< Beside it.
+  MaskedLayers masked{};  ///< Beside the first step, and perhaps for layers after it too.
   Image image{};
   Activation activation{};  ///< A pass after the kernel.
+  bool can_fuse = false;    ///< With resident layers beside it.
 
   [[nodiscard]] int layers() const { return static_cast<int>(widths.size()) - 1; }
   [[nodiscard]] int end_layer() const { return first_layer + layers(); }
@@ -52,6 +60,9 @@ struct Step {
   [[nodiscard]] bool gathers_rows() const { return !kernel || kernel->gathers_rows; }
 
   [[nodiscard]] bool takes_micro_batches() const { return is(Layout::blocked) && gathers_rows(); }
+
+  /// Whether it should share a launch with its neighbours, on this many rows.
+  [[nodiscard]] bool fuses(std::int64_t rows) const;
 
   [[nodiscard]] Cost cost(std::int64_t rows) const;
 

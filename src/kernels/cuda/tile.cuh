@@ -6,8 +6,8 @@
 #include <array>
 #include <cstddef>
 
-#include "kernels/cuda/math.cuh"
 #include "kernels/cuda/records.hpp"
+#include "kernels/cuda/tf32.cuh"
 
 namespace sparseline::cuda {
 
@@ -135,8 +135,6 @@ struct Sums : std::array<std::array<std::array<float, 4>, kWords>, Math::kRowsPe
 template <class Math, int kWords>
 class HeldPanel;
 
-/// fp32 as three TF32 products. The tensor cores read the upper 11 bits of a number, and what that
-/// leaves goes through them too. TF32 has fp32's range, so nothing needs scaling.
 template <int kWords>
 class HeldPanel<Fp32, kWords> {
  public:
@@ -145,7 +143,7 @@ class HeldPanel<Fp32, kWords> {
 #pragma unroll
     for (int i = 0; i < 4 * kWords; ++i) {
       Word& lower = lower_[i % 4][i / 4];
-      lower = rest(inputs[i % 4][i / 4]);
+      lower = tf32_rest(inputs[i % 4][i / 4]);
       asm volatile("" : "+r"(lower));  // Or the compiler would split a panel again for each use.
     }
   }
@@ -155,7 +153,7 @@ class HeldPanel<Fp32, kWords> {
     for (int step = 0; step < 2; ++step) {
       const uint4 upper = weights[step];
       multiply(upper, lower_, step, sums);
-      multiply({rest(upper.x), rest(upper.y), rest(upper.z), rest(upper.w)}, upper_, step, sums);
+      multiply(tf32_rest(upper), upper_, step, sums);
     }
   }
 
@@ -165,19 +163,11 @@ class HeldPanel<Fp32, kWords> {
   }
 
  private:
-  __device__ static Word rest(Word number) {
-    return __float_as_uint(__uint_as_float(number) - __uint_as_float(number & 0xFFFFE000U));
-  }
-
   __device__ static void multiply(const uint4& a, const Gathered<kWords>& b, std::size_t step,
                                   Sums<Fp32, kWords>& sums) {
 #pragma unroll
     for (int w = 0; w < kWords; ++w) {
-      auto& c = sums[0][w];
-      asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
-          "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-          : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-          : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b[2 * step][w]), "r"(b[2 * step + 1][w]));
+      multiply_tf32(a, {b[2 * step][w], b[2 * step + 1][w]}, sums[0][w]);
     }
   }
 

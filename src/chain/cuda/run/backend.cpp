@@ -141,12 +141,14 @@ class CudaBackend final : public Backend {
     // Rows leave in fp32 whatever the precision, from either of the two buffers.
     const double lines = 4 * padded * widest_;
     const double micro_batches = 2 * std::min(lines, room_in_l2(model_.target.limits));
-    return preloaded_bytes_ + 2 * static_cast<double>(model_.shard_bytes) + 12.0 * widest_ +
+    const double masks = model_.steps.front().step.masked.empty() ? 0 : lines / 16;
+    return masks + preloaded_bytes_ + 2 * static_cast<double>(model_.shard_bytes) + 12.0 * widest_ +
            2 * lines + micro_batches + static_cast<double>(model_.workspace_bytes(rows)) +
            static_cast<double>(rows) * (kListBytes + overhead.sent);
   }
 
   [[nodiscard]] RebatchPoint rebatch_point(int layer) const override {
+    layer = std::max(layer, static_cast<int>(model_.steps.front().step.masked.size()));
     const Step& step = std::ranges::find_if(model_.steps, [&](const cuda::LoadedStep& loaded) {
                          return loaded.step.end_layer() >= layer;
                        })->step;

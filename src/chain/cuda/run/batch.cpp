@@ -3,18 +3,26 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 
+#include "chain/cuda/fused/fused.hpp"
 #include "chain/cuda/run/caller.hpp"
 #include "chain/cuda/run/input_feed.hpp"
 #include "chain/cuda/run/live_rows.hpp"
+#include "chain/cuda/run/masked_start.hpp"
+#include "chain/cuda/run/micro_batches.hpp"
 #include "chain/cuda/run/weight_feed.hpp"
 #include "core/matrix_tools.hpp"
 #include "core/numbers.hpp"
 #include "kernels/cuda/copy.hpp"
+#include "kernels/cuda/cost.hpp"
 #include "measure/gpu_timer.hpp"
 
 namespace sparseline::cuda {
 namespace {
+
+/// In layers. Where rows die more slowly, compacting after each step costs more than it saves.
+constexpr double kHalfLife = 4;
 
 using Steps = std::span<const LoadedStep>;
 
@@ -29,6 +37,8 @@ class CudaBatch final : public Batch {
     const Step& first = model_.steps.front().step;
     pushes_ = first.pushed && first.config.push.value_or(
                                   is_worth_pushing(*first.pushed, *first.kernel, input)) != 0;
+    masks_ = !first.masked.empty() && first_droppable_ == 0 && input_rows_ > 0 &&
+             first.config.mask.value_or(is_worth_masking(input)) != 0;
     live_.reserve(input_rows_);
     stream_.wait();
     input_.upload(input);
@@ -41,7 +51,7 @@ class CudaBatch final : public Batch {
   void bind(const DenseCall& call) override {
     caller_.begin(call);
     input_rows_ = static_cast<std::int32_t>(call.rows);
-    pushes_ = false;
+    pushes_ = masks_ = false;
     live_.reserve(input_rows_);
   }
 
@@ -76,14 +86,19 @@ class CudaBatch final : public Batch {
   }
 
   int advance(int end) override {
+    if (done_ == 0 && masks_) {
+      run_masked_layers();
+      if (done_ >= end) return done_;
+    }
     const std::int32_t before = live_.bound();
+    const int first = done_;
     while (done_ < end) {
       const int at_hand = weights_.require(done_, stream_);
       const Step& step = left_.front().step;
       if (step.on_chip) {
         run_on_chip_step(*step.on_chip, end);
       } else if (step.is(Layout::row_major)) {
-        run_row_major_step();
+        run_row_major_steps(std::min(end, at_hand));
       } else {
         run_blocked_steps(std::min(end, at_hand));
       }
@@ -94,7 +109,7 @@ class CudaBatch final : public Batch {
     if (drops_ && done_ >= first_droppable_) {
       live_.compact(done_);
       live_.settle();
-      dying_ = live_.bound() < before / 2;
+      dying_ = live_.bound() < before * std::exp2(-std::max(1.0, (done_ - first) / kHalfLife));
     }
     return done_;
   }
@@ -120,7 +135,7 @@ class CudaBatch final : public Batch {
     restart();
     done_ = at.layer;
     dying_ = false;
-    while (left_.front().step.end_layer() <= done_) left_ = left_.subspan(1);
+    pass_finished_steps();
     const auto slots = static_cast<std::int32_t>(at.slots);
     current_ = {buffers_[holder_].reserve(values.size_bytes()), slots, 0};
     stream_.copy(current_.data, values.data(), values.size_bytes());
@@ -218,24 +233,42 @@ class CudaBatch final : public Batch {
   }
 
   /// Calls multiply(operands) for a step of one layer. Whatever writes last marks the live rows.
-  void run_layer(const Step& step, Operands operands, const auto& multiply) {
+  void run_layer(const Queue& queue, const Step& step, Operands operands, const auto& multiply) {
     operands.rows.mark = step.end_layer();
     if (!drops_) operands.rows.marks = nullptr;
     const RowSet marked = operands.rows;
     if (step.activation) operands.rows.marks = nullptr;
     multiply(operands);
-    if (step.activation) activate_rows(queue_, step.activation, operands.out, marked);
+    if (step.activation) activate_rows(queue, step.activation, operands.out, marked);
   }
 
-  void launch(const LoadedStep& loaded, const Operands& layer) {
+  void launch(const Queue& queue, const LoadedStep& loaded, const Operands& layer) {
     const Kernel& kernel = *loaded.step.kernel;
-    run_layer(loaded.step, layer, [&](const Operands& operands) {
-      kernel.launch({stream_.get(), loaded.image,
+    run_layer(queue, loaded.step, layer, [&](const Operands& operands) {
+      kernel.launch({queue.stream, loaded.image,
                      workspace_.reserve(kernel.workspace_bytes(operands.rows.bound)), operands});
     });
   }
 
-  void run_row_major_step() {
+  void pass_finished_steps() {
+    while (!left_.empty() && left_.front().step.end_layer() <= done_) left_ = left_.subspan(1);
+  }
+
+  /// Only the rows that outlive them are written out in full.
+  void run_masked_layers() {
+    weights_.require(0, stream_);
+    const MaskedRows last =
+        masked_.run(left_.front(), input(), live_.view(), buffers_[holder_], spare());
+    done_ = static_cast<int>(left_.front().step.masked.size());
+    pass_finished_steps();
+    live_.compact(done_);
+    const bool blocked = !left_.empty() && left_.front().step.is(Layout::blocked);
+    rewrite(last.tiles * kTile, blocked ? line_shift() : 0,
+            [&](const Operands& operands) { unmask(queue_, last, operands.rows, operands.out); });
+    live_.settle();
+  }
+
+  void run_row_major_steps(int end) {
     const LoadedStep& loaded = left_.front();
     if (done_ == 0 && caller_.is_dense() && model_.inputs.in_place) {
       current_ = caller_.input();
@@ -245,15 +278,24 @@ class CudaBatch final : public Batch {
     if (current_.shift != 0 || (!loaded.step.gathers_rows() && live_.view().gather != nullptr)) {
       change_layout(0);
     }
-    const auto run = [&](const Operands& operands) { launch(loaded, operands); };
-    if (left_.size() == 1 && !drops_ && model_.outputs.in_place) {
+    FusedLayers fused;
+    for (const auto& [step, image] :
+         left_.first(std::min<std::size_t>(left_.size(), end - done_))) {
+      if (!step.fuses(live_.bound()) || !fused.add(*step.kernel, image)) break;
+    }
+    const int count = std::max(1, fused.count());
+    const auto run = [&](Operands operands) {
+      if (!drops_) operands.rows.marks = nullptr;
+      count > 1 ? run_fused(queue_, fused, done_, operands) : launch(queue_, loaded, operands);
+    };
+    if (std::ssize(left_) == count && !drops_ && model_.outputs.in_place) {
       run({current_, caller_.output(), live_.view()});
       current_ = caller_.output();
     } else {
-      rewrite(loaded.step.widths.back(), 0, run);
+      rewrite(left_[count - 1].step.widths.back(), 0, run);
     }
-    left_ = left_.subspan(1);
-    ++done_;
+    left_ = left_.subspan(count);
+    done_ += count;
   }
 
   void run_on_chip_step(const OnChipStep& kernel, int end) {
@@ -286,15 +328,34 @@ class CudaBatch final : public Batch {
     std::int32_t widest = first.widths.front();
     for (const LoadedStep& loaded : alike) widest = std::max(widest, loaded.step.widths.back());
     const std::int64_t at_once = first.config.micro_batch_rows(widest, live_.bound(), target_);
-    const bool divided =
-        alike.size() > 1 && at_once < live_.bound() && live_.view().count == nullptr;
-    if (divided) {
-      run_in_micro_batches(alike, at_once);
+    const bool divisible = alike.size() > 1 && live_.view().count == nullptr;
+    const auto launcher = [this](const auto&... all) { launch(all...); };
+    std::size_t count = alike.size();
+    if (divisible && at_once < live_.bound()) {
+      rewrite(alike.back().step.widths.back(), line_shift(),
+              [&](const Operands& whole) { micro_batches_.run(alike, whole, at_once, launcher); });
+    } else if (divisible && goes_in_halves(alike)) {
+      if (count % 2 == 0) --count;  // So that the rows end in the spare buffer.
+      rewrite(widest, current_.shift, [&](const Operands& whole) {
+        micro_batches_.run_in_halves(alike.first(count), whole, launcher);
+      });
     } else {
       run_blocked_layer(left_.front());
+      count = 1;
     }
-    left_ = left_.subspan(divided ? alike.size() : 1);
-    done_ += divided ? static_cast<int>(alike.size()) : 1;
+    left_ = left_.subspan(count);
+    done_ += static_cast<int>(count);
+  }
+
+  /// For rows that go through main memory. The halves must keep their places from layer to layer.
+  [[nodiscard]] bool goes_in_halves(Steps steps) const {
+    const auto keeps_width = [&](const LoadedStep& loaded) {
+      return loaded.step.widths.back() == current_.width;
+    };
+    const bool in_l2 = stays_in_l2(current_.width, live_.bound(), target_);
+    return steps.front().step.config.streams.value_or(in_l2 ? 1 : 2) == 2 &&
+           live_.view().gather == nullptr && current_.shift == line_shift() &&
+           std::ranges::all_of(steps, keeps_width);
   }
 
   void run_blocked_layer(const LoadedStep& loaded) {
@@ -304,7 +365,7 @@ class CudaBatch final : public Batch {
         run_pushed(queue_, pushed, loaded.image, input(), operands);
       };
       rewrite(step.widths.back(), 0,
-              [&](const Operands& operands) { run_layer(step, operands, push); });
+              [&](const Operands& operands) { run_layer(queue_, step, operands, push); });
       return;
     }
     if (done_ == 0) expand_input();
@@ -315,38 +376,7 @@ class CudaBatch final : public Batch {
       change_layout(line_shift());
     }
     rewrite(step.widths.back(), line_shift(),
-            [&](const Operands& operands) { launch(loaded, operands); });
-  }
-
-  /// Takes some rows through all the steps before the next, between two buffers that fit L2.
-  void run_in_micro_batches(Steps steps, std::int64_t at_once) {
-    const int shift = line_shift();
-    at_once = round_up(at_once, 1 << std::max(shift, current_.shift));
-    const auto from_row = [&](Activations lines, std::int64_t row) {
-      lines.data =
-          static_cast<std::byte*>(lines.data) + row * lines.width * target_.element_bytes();
-      return lines;
-    };
-    rewrite(steps.back().step.widths.back(), shift, [&](const Operands& whole) {
-      for (std::int64_t first = 0; first < whole.rows.bound; first += at_once) {
-        Operands part = whole;
-        part.rows.bound = static_cast<std::int32_t>(std::min(at_once, whole.rows.bound - first));
-        part.rows.marks += first;
-        if (part.rows.gather != nullptr) {
-          part.rows.gather += first;
-        } else {
-          part.in = from_row(part.in, first);
-        }
-        for (std::size_t i = 0; i < steps.size(); ++i) {
-          part.out = i + 1 == steps.size() ? from_row(whole.out, first)
-                                           : lines_in(micro_batches_[i % 2], at_once,
-                                                      steps[i].step.widths.back(), shift);
-          launch(steps[i], part);
-          part.in = part.out;
-          part.rows.gather = nullptr;
-        }
-      }
-    });
+            [&](const Operands& operands) { launch(queue_, loaded, operands); });
   }
 
   const Model& model_;
@@ -360,11 +390,13 @@ class CudaBatch final : public Batch {
   std::int32_t input_rows_ = 0;
   bool drops_ = true;
   bool pushes_ = false;
+  bool masks_ = false;
   InputFeed input_;
   WeightFeed weights_{model_};
+  MaskedStart masked_{stream_, target_};
+  MicroBatches micro_batches_{stream_, target_};
 
   std::array<device::Buffer<std::byte>, 2> buffers_;
-  std::array<device::Buffer<std::byte>, 2> micro_batches_;
   device::Buffer<std::byte> workspace_;
   std::size_t holder_ = 0;
   Activations current_;

@@ -84,9 +84,10 @@ Shape fit(Shape shape, const Pattern& pattern) {
     return static_cast<int>(ceil_div(splits, shape.warps * kWarp));
   };
   const int most_edges = std::max(kPackEdges, pattern.fan_ins.rbegin()->first);
-  shape.longest =
-      *std::ranges::partition_point(std::views::iota(shortest_split(most_edges), most_edges),
-                                    [&](int longest) { return rounds(longest) > shape.rounds; });
+  shape.longest = shape.unsplit ? most_edges
+                                : *std::ranges::partition_point(
+                                      std::views::iota(shortest_split(most_edges), most_edges),
+                                      [&](int longest) { return rounds(longest) > shape.rounds; });
   shape.splits = ceil_div(most_edges, shape.longest);
   shape.rounds = rounds(shape.longest);
   return shape;
@@ -147,7 +148,9 @@ std::optional<Shape> choose_shape(const Problem& problem, const Config& config) 
       }
       const int least = ceil_div(layer.outputs, warps * kWarp);
       for (const int rounds : round_counts(least, ceil_div(problem.rows, rows), config, target)) {
-        const Shape shape = fit({rows, warps, rounds}, problem.pattern);
+        const Shape shape =
+            fit({.rows = rows, .warps = warps, .rounds = rounds, .unsplit = config.unsplit},
+                problem.pattern);
         const double seconds = choose_grid(layer, shape, problem.rows, target).cost.seconds;
         if (seconds >= best_seconds) continue;
         best = shape;

@@ -64,8 +64,12 @@ Description Resident::describe(std::int64_t rows) const {
 }
 
 Family family() {
-  return {"resident", Layout::row_major, {"resident.rows", "resident.warps", "resident.rounds"},
-          estimate,   candidates,        pack};
+  return {"resident",
+          Layout::row_major,
+          {"resident.rows", "resident.warps", "resident.rounds", "resident.unsplit"},
+          estimate,
+          candidates,
+          pack};
 }
 
 }  // namespace sparseline::cuda::resident

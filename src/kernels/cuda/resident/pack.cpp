@@ -14,8 +14,9 @@ namespace {
 /// A single row is bound by fetching the edges, whatever the banks.
 int scheduled_rivals(const Shape& shape) { return shape.rows == 1 ? 1 : rival_lanes(shape.rows); }
 
+/// An output with no edges has nothing to sum, but still needs a thread to write it.
 std::int64_t split_count(const SparseMatrix& edges, std::int64_t output, std::int64_t longest) {
-  return ceil_div(std::ssize(edges.indices(output)), longest);
+  return std::max<std::int64_t>(1, ceil_div(std::ssize(edges.indices(output)), longest));
 }
 
 /// The first output of each round, and the end, if no split is longer than `longest`.
@@ -23,8 +24,7 @@ std::vector<std::int32_t> cut_rounds(const SparseMatrix& edges, std::int64_t lon
   std::vector<std::int32_t> first_output{0};
   std::int64_t taken = 0;
   for (std::int32_t output = 0; output < edges.rows(); ++output) {
-    // An output with no edges needs no thread to sum it, but still one to write it.
-    const std::int64_t count = std::max<std::int64_t>(1, split_count(edges, output, longest));
+    const std::int64_t count = split_count(edges, output, longest);
     if (taken + count > threads) {
       first_output.push_back(output);
       taken = 0;
@@ -45,7 +45,7 @@ void choose_splits(const SparseMatrix& edges, Shape& shape) {
   const auto too_short = [&](int longest) {
     return std::ssize(cut_rounds(edges, longest, shape.warps * kWarp)) - 1 > shape.rounds;
   };
-  shape.longest = *std::ranges::partition_point(lengths, too_short);
+  shape.longest = shape.unsplit ? most_edges : *std::ranges::partition_point(lengths, too_short);
   shape.splits = ceil_div(most_edges, shape.longest);
 }
 
@@ -133,6 +133,7 @@ void pack_edges(const LayerPlan& layer, Resident& kernel, Image& image) {
   });
 
   kernel.first_packs = image.add(std::move(first_packs));
+  if (shape.unsplit) kernel.bias = image.add(layer.bias);
   kernel.tasks = image.add(std::move(tasks));
   kernel.weights = image.add(std::move(weights));
   kernel.inputs = image.add(std::move(inputs));

@@ -58,11 +58,13 @@ struct Config {
   std::optional<int> rows;  ///< In a block.
   std::optional<int> warps;
   std::optional<int> rounds;
+  bool unsplit;  ///< Each output is one split, even if that leaves threads idle.
 
   explicit Config(const Settings& settings)
       : rows(settings.find("resident.rows")),
         warps(settings.find("resident.warps")),
-        rounds(settings.find("resident.rounds")) {}
+        rounds(settings.find("resident.rounds")),
+        unsplit(settings.find("resident.unsplit").value_or(0) != 0) {}
 };
 
 /// All that the time on a shape depends on.
@@ -78,6 +80,7 @@ struct Shape {
   int rounds = 1;
   int longest = 1;  ///< The most edges in a split.
   int splits = 1;   ///< The most in an output.
+  bool unsplit = false;
 };
 
 struct LaunchGrid {
@@ -101,6 +104,7 @@ struct Resident final : Kernel {
   Offset<Task> tasks{};                ///< [round][thread]
   Offset<PackWeights> weights{};
   Offset<PackInputs> inputs{};
+  Offset<float> bias{};  ///< If the shape is unsplit, and a split's place is its output.
 
   void launch(const Call& call) const override;
   [[nodiscard]] Cost cost(std::int64_t rows) const override;

@@ -1,0 +1,213 @@
+// The ways in which a GPU may run the same plan: masked first layers, and fused resident ones.
+// None may change a bit.
+
+#include "bound.hpp"
+#include "chain/cuda/schedule.hpp"
+#include "chain/planner.hpp"
+#include "chain/runner.hpp"
+#include "core/matrix_tools.hpp"
+#include "generate/inputs.hpp"
+#include "support.hpp"
+
+namespace sparseline::test {
+namespace {
+
+using generate::Form;
+using ::testing::ElementsAre;
+
+std::vector<cuda::Step> steps_for(const Network& network, std::int64_t rows,
+                                  std::string_view settings = "") {
+  return cuda::schedule(
+      Planner(cuda::kTilingRules).plan(network.layers()), 0,
+      {.choices = {.settings = Settings(settings)}, .rows = rows, .hypothetical = true});
+}
+
+Network with_layers(const Network& network, const std::function<void(Layer&)>& change) {
+  std::vector<Layer> layers(network.layers().begin(), network.layers().end());
+  std::ranges::for_each(layers, change);
+  return Network(layers);
+}
+
+Network unstructured(const std::vector<int>& widths, double fan_in, float bias) {
+  std::vector<Layer> layers;
+  for (std::size_t i = 1; i < widths.size(); ++i) {
+    layers.push_back({generate::random_weights(widths[i - 1], widths[i], fan_in / widths[i - 1], i),
+                      {bias},
+                      BiasRule::always,
+                      {.low = 0}});
+  }
+  return Network(layers);
+}
+
+TEST(MaskedPlan, CoversTheFirstLayersWhosePanelsAreWholeTiles) {
+  const auto masked = [](const generate::RadixNet& net, std::int64_t rows) {
+    return steps_for(generate::radix_net(net), rows).front().masked.size();
+  };
+  EXPECT_EQ(masked({4096, 9}, 60000), 7);
+  EXPECT_EQ(masked({4096, 9, 1, Form::shuffled}, 60000), 7);
+  EXPECT_EQ(masked({1024, 9}, 60000), 0) << "a block holds whole layers";
+  EXPECT_EQ(masked({4096, 9}, 2000), 0) << "too few rows";
+  EXPECT_EQ(masked({4096, 9, 1, Form::unsaturated}, 60000), 0) << "no bias makes zeros";
+}
+
+TEST(MaskedPlan, HoldsEachWeightWhereTheTensorCoresTakeIt) {
+  const Network network = generate::radix_net({208, 2, 1, Form::shuffled, 48});
+  const auto plans = Planner(cuda::kTilingRules).plan(network.layers());
+  cuda::Image image;
+  const cuda::MaskedLayer layer = cuda::pack_masked(std::span(plans).first(1), image).front();
+  std::vector<std::byte> bytes(image.size());
+  for (const auto& piece : image.pieces()) std::ranges::copy(piece.bytes, &bytes[piece.offset]);
+  ASSERT_EQ(layer.panels, 4);
+  // Lane 4g + t has the inputs at the places from 4t on, and columns 2t and 2t + 1 of each product.
+  std::vector<float> found(std::size_t{208} * 208);
+  for (int block = 0; block < layer.tiles * layer.panels; ++block) {
+    for (int i = 0; i < kTile * kTile; ++i) {
+      const int product = i / 128;
+      const int g = i / 16 % 8;
+      const int output = cuda::place_in_piece(g / 2 * 4 + 2 * product + g % 2);
+      const int input = cuda::place_in_piece(i % 16);
+      found[(block / layer.panels * kTile + output) * 208 +
+            layer.sources.in(bytes.data())[block] * kTile + input] +=
+          layer.blocks.in(bytes.data())[block][product][i / 4 % 32][i % 4];
+    }
+  }
+  EXPECT_EQ(found, to_dense(plans.front().all_edges()));
+}
+
+TEST(FusedPlan, TakesUnstructuredNeighboursWithRowsEnough) {
+  const auto fused = [](const Network& network, std::int64_t planned, std::int64_t rows) {
+    std::vector<bool> flags;
+    for (const cuda::Step& step : steps_for(network, planned)) flags.push_back(step.fuses(rows));
+    return flags;
+  };
+  const Network network = unstructured({3000, 3500, 2900, 3100}, 32, 0);
+  EXPECT_THAT(fused(network, 1900, 1900), ElementsAre(true, true, true));
+  EXPECT_THAT(fused(network, 1900, 8), ElementsAre(false, false, false));
+  EXPECT_THAT(fused(network, 8, 1900), ElementsAre(false, false, false));
+  EXPECT_THAT(fused(unstructured({3000, 3500}, 32, 0), 1900, 1900), ElementsAre(false));
+}
+
+class GpuChain : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+  }
+
+  struct Outcome {
+    std::vector<float> values;
+    std::vector<std::int64_t> live_rows;
+    int first_stop;
+  };
+
+  static Outcome run(const Network& network, const SparseMatrix& input, const std::string& settings,
+                     Precision precision = Precision::fp32) {
+    Runner runner(network, {.device = Device::cuda, .precision = precision, .rows = input.rows()},
+                  {.settings = Settings(settings)});
+    runner.upload(input);
+    runner.infer();
+    runner.infer();  // On what the first run left in the buffers.
+    return {all_rows(runner.result(), input.rows(), network.outputs()), runner.live_rows(),
+            runner.segments().front().end_layer};
+  }
+
+  static void expect_same(const Outcome& found, const Outcome& expected) {
+    EXPECT_TRUE(std::ranges::equal(std::as_bytes(std::span(found.values)),
+                                   std::as_bytes(std::span(expected.values))));
+    EXPECT_EQ(found.live_rows, expected.live_rows);
+  }
+};
+
+TEST_F(GpuChain, MasksChangeNoBit) {
+  const std::string whole = "family=on_chip on_chip.cluster=1 on_chip.cone_depth=0 ";
+  const std::string cones =
+      "family=on_chip,streamed on_chip.cluster=0 on_chip.cone_depth=2 on_chip.cone_slots=272 ";
+  for (const auto& [settings, layers] : {std::pair(whole, 6), {whole, 11}, {cones, 9}}) {
+    const Network network = generate::radix_net({1104, layers, 1, Form::shuffled});
+    for (const int rows : {1, 255, 2077, 125'000}) {
+      if (rows > 3000 && layers != 11) continue;
+      SCOPED_TRACE(fmt::format("{}{} layers, {} rows", settings, layers, rows));
+      const SparseMatrix input = generate::seeded_input(1104, rows, Form::shuffled, 1);
+      const Outcome masked = run(network, input, settings + "chain.mask=1");
+      expect_same(masked, run(network, input, settings + "chain.mask=0"));
+      EXPECT_EQ(masked.first_stop, 6);
+      EXPECT_TRUE(rows == 1 || (masked.live_rows.back() > 0 && masked.live_rows[5] < rows));
+    }
+  }
+}
+
+TEST_F(GpuChain, MasksTakeTilesOfAnyNumberOfPanels) {
+  const std::string whole = "family=on_chip on_chip.cluster=1 on_chip.cone_depth=0 ";
+  for (const int fan_in : {48, 64, 128}) {
+    SCOPED_TRACE(fan_in);
+    const Network network = with_layers(generate::radix_net({1104, 4, 1, Form::shuffled, fan_in}),
+                                        [](Layer& layer) { layer.bias = {-0.2}; });
+    ASSERT_GE(steps_for(network, 700, whole + "chain.mask=1").front().masked.size(), 2);
+    const SparseMatrix input = generate::random_input(1104, 700, 6.0 / fan_in, 1);
+    const Outcome masked = run(network, input, whole + "chain.mask=1");
+    expect_same(masked, run(network, input, whole + "chain.mask=0"));
+    EXPECT_GT(masked.live_rows.back(), 0);
+  }
+}
+
+TEST_F(GpuChain, HoldsTheErrorBoundAtExtremeScalesThroughManyLayers) {
+  Random random = seeded(2);
+  std::vector<std::vector<float>> rows(3, std::vector<float>(1024));
+  for (int i = 0; i < 1024; ++i) {
+    rows[0][i] = random.between(0, 1e20);
+    rows[1][i] = random.between(0, 1e-20);
+    rows[2][i] = rows[i % 512 == 0 ? 0 : 1][i];
+  }
+  const auto uncapped = [](Layer& layer) {
+    layer.bias = {-1e-22};
+    layer.clamp = {.low = 0};
+  };
+  for (const auto& [network, settings] :
+       {std::pair(with_layers(generate::radix_net({1024, 8, 1, Form::shuffled}), uncapped),
+                  "family=on_chip on_chip.cluster=1 on_chip.cone_depth=0 chain.mask=1"),
+        {with_layers(unstructured({1024, 1024, 1024, 1024}, 8, 0), uncapped),
+         "family=resident chain.fuse=1"}}) {
+    LayerOutputs found;
+    for (const Network& prefix : prefixes_of(network)) {
+      found.push_back(run(prefix, dense(rows), settings).values);
+    }
+    EXPECT_TRUE(within_bound(network, dense(rows), found, Precision::fp32, Seen::in_other_plans));
+  }
+}
+
+TEST_F(GpuChain, HalvesChangeNoBit) {
+  const std::string streamed = "family=streamed chain.micro_batch=0 chain.block_rows=64 ";
+  for (const int layers : {22, 23}) {
+    const Network network = generate::radix_net({1104, layers, 1, Form::shuffled});
+    for (const int rows : {40, 700, 6000}) {
+      SCOPED_TRACE(fmt::format("{} layers, {} rows", layers, rows));
+      const SparseMatrix input = generate::seeded_input(1104, rows, Form::shuffled, 1);
+      const Outcome halves = run(network, input, streamed + "chain.streams=2");
+      expect_same(halves, run(network, input, streamed + "chain.streams=1"));
+      EXPECT_TRUE(rows < 100 || halves.live_rows.back() > 0);
+    }
+  }
+}
+
+TEST_F(GpuChain, FusingChangesNoBit) {
+  // More layers than one launch takes, with outputs that have no edges, and rows that die.
+  std::vector<int> widths{2040, 1999, 70, 2048};
+  for (int i = 0; i < 70; ++i) widths.push_back(900 + 37 * (i % 5));
+  const Network network = unstructured(widths, 6, -1e-5);
+  const SparseMatrix input = generate::random_input(2040, 301, 0.001, 1);
+  for (const Precision precision : {Precision::fp32, Precision::fp16}) {
+    for (const int rows : {4, 8, 16}) {
+      const std::string settings =
+          fmt::format("family=resident resident.rows={} resident.unsplit=1 ", rows);
+      SCOPED_TRACE(settings);
+      ASSERT_TRUE(std::ranges::all_of(steps_for(network, 301, settings + "chain.fuse=1"),
+                                      [](const cuda::Step& step) { return step.fuses(301); }));
+      const Outcome fused = run(network, input, settings + "chain.fuse=1", precision);
+      const std::string alone = settings + "chain.fuse=0";
+      expect_same(fused, run(network, input, alone, precision));
+      EXPECT_THAT(fused.live_rows.back(), ::testing::AllOf(::testing::Gt(0), ::testing::Lt(301)));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sparseline::test
