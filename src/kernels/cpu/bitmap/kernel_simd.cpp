@@ -38,8 +38,10 @@ HWY_INLINE void sum_tiles(const Packed& packed, std::int64_t first_tile, const f
   const typename Decoder::Floats floats;
   constexpr int kSums = Decoder::kVectors * Decoder::kInputs;
   std::array<typename Decoder::Vector, std::size_t{kTiles} * kSums> sums;
-  sums.fill(hn::Zero(floats));
+#pragma GCC unroll 32
+  for (int i = 0; i < kTiles * kSums; ++i) sums[i] = hn::Zero(floats);
   std::array<const std::uint8_t*, kTiles> values;
+#pragma GCC unroll 4
   for (int tile = 0; tile < kTiles; ++tile) values[tile] = values_of(packed, first_tile + tile);
   const std::int64_t chunks = packed.chunks;
   const Bits* bits = &packed.bits[first_tile * chunks];
