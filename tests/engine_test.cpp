@@ -140,6 +140,26 @@ TEST(Gpu, CapturesAnEngineAfterAWarmUpOnAnotherStream) {
   EXPECT_TRUE(lender.read(replayed) == lender.read(first));
   EXPECT_TRUE(lender.read(later) == lender.read(first));
 }
+
+TEST(Gpu, CapturesFewerRowsThanThoseThatWereFused) {
+  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+  constexpr std::int64_t kWidth = 3000;
+  constexpr std::int64_t kMany = 1900;
+  constexpr std::int64_t kFew = 8;
+  Engine engine(generate::random_network(kWidth, 3, 32.0 / kWidth, 0),
+                {.device = Device::cuda, .rows = kMany});
+  const device::Stream stream;
+  device::Buffer<float> input;
+  const device::Buffer<float> output(kMany * kWidth);
+  stream.upload(input, to_dense(generate::random_input(kWidth, kMany, 0.5, 0)));
+  engine.enqueue(input.get(), output.get(), kMany, stream.get());
+  const std::vector<float> expected = stream.download(output.get(), kFew * kWidth);
+  stream.clear(output.get(), kFew * kWidth);
+  const device::Graph graph(stream,
+                            [&] { engine.enqueue(input.get(), output.get(), kFew, stream.get()); });
+  graph.launch(stream);
+  EXPECT_EQ(stream.download(output.get(), kFew * kWidth), expected);
+}
 #endif
 
 TEST(Interrupts, EndARunAndLeaveTheEngineUsable) {

@@ -53,6 +53,9 @@ class CudaBatch final : public Batch {
     input_rows_ = static_cast<std::int32_t>(call.rows);
     pushes_ = masks_ = false;
     live_.reserve(input_rows_);
+    // A call with fewer rows must not allocate, but may write out layers that this one fuses.
+    const std::int64_t padded = round_up(call.rows, block_rows_for(call.rows, target_));
+    for (auto& buffer : buffers_) lines_in(buffer, padded, inner_width_, 0);
   }
 
   void finish() override {
@@ -382,6 +385,7 @@ class CudaBatch final : public Batch {
   const Model& model_;
   int first_droppable_;
   const Target& target_ = model_.target;
+  std::int32_t inner_width_ = model_.widest_between_steps();
   Caller caller_{model_};
   const device::Stream& stream_ = caller_.stream();
   Queue queue_{stream_.get(), target_};

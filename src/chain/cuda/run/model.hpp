@@ -38,6 +38,13 @@ struct Model {
   Boundary outputs;
   device::Buffer<std::int32_t> input_in_slot;
 
+  [[nodiscard]] std::int32_t widest_between_steps() const {
+    std::int32_t most = 0;
+    for (std::size_t i = 1; i < steps.size(); ++i)
+      most = std::max(most, steps[i].step.widths.front());
+    return most;
+  }
+
   /// The most that a step needs for this many rows.
   [[nodiscard]] std::size_t workspace_bytes(std::int64_t rows) const {
     std::size_t most = 0;
