@@ -2,6 +2,7 @@
 // None may change a bit.
 
 #include "bound.hpp"
+#include "chain/cuda/fused/fused.hpp"
 #include "chain/cuda/schedule.hpp"
 #include "chain/planner.hpp"
 #include "chain/runner.hpp"
@@ -85,6 +86,16 @@ TEST(FusedPlan, TakesUnstructuredNeighboursWithRowsEnough) {
   EXPECT_THAT(fused(network, 1900, 8), ElementsAre(false, false, false));
   EXPECT_THAT(fused(network, 8, 1900), ElementsAre(false, false, false));
   EXPECT_THAT(fused(unstructured({3000, 3500}, 32, 0), 1900, 1900), ElementsAre(false));
+}
+
+TEST(FusedPlan, CallsNoLayerFusedThatHasNoNeighbourWithItsRows) {
+  const auto steps = steps_for(unstructured({1024, 3000, 1024, 3000, 1024}, 32, 0), 2112);
+  const auto block_rows = [&](std::size_t i) {
+    return i < steps.size() && steps[i].can_fuse ? cuda::fused_rows(*steps[i].kernel) : 0;
+  };
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    EXPECT_THAT(block_rows(i), ::testing::AnyOf(0, block_rows(i - 1), block_rows(i + 1))) << i;
+  }
 }
 
 class GpuChain : public ::testing::Test {

@@ -192,9 +192,14 @@ std::vector<Option> choose_options(std::span<const LayerPlan> layers, int first_
       add_in_pieces(std::move(option), request.step_bytes, options);
     }
   }
-  const auto fuses = [&](std::size_t i) { return i < options.size() && options[i].to_fuse; };
+  // Only layers with as many rows in a block can share a launch.
+  const auto block_rows = [&](std::size_t i) {
+    const bool fuses = i < options.size() && options[i].to_fuse;
+    return fuses ? options[i].to_fuse->settings.find("resident.rows") : std::nullopt;
+  };
   for (std::size_t i = 0; i < options.size(); ++i) {
-    if (!fuses(i + 1) && (i == 0 || !fuses(i - 1))) options[i].to_fuse.reset();
+    if (block_rows(i + 1) != block_rows(i) && (i == 0 || block_rows(i - 1) != block_rows(i)))
+      options[i].to_fuse.reset();
   }
   return options;
 }
