@@ -215,7 +215,10 @@ void run(const RunOptions& options) {
     });
   };
   engine.rows = ranks.all_gather(rows_ahead(options, network, npz)).front();
-  if (engine.rows > 0) plan();
+  if (engine.rows > 0) {
+    engine.device = Device::cuda;  // The first rank's choice holds for all.
+    plan();
+  }
   Questions questions = ranks.leads() ? read_questions(options, network, npz) : Questions{};
   const SparseMatrix share = ranks.size() > 1 ? crew.deal(questions.input) : questions.input;
   const std::int64_t rows = engine.rows = ranks.all_gather(questions.input.rows()).front();
