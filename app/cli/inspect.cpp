@@ -131,13 +131,12 @@ void inspect(const InspectOptions& options) {
     report["plan"] = {
         {"device_name", outline.device}, {"rows", options.engine.rows}, {"tuned", outline.tuned}};
   }
-  for (const auto& [first_layer, layers, kernel, bytes, seconds, arithmetic, memory] :
-       outline.steps) {
-    report["plan"]["steps"].push_back({{"first_layer", first_layer + 1},
-                                       {"layers", layers},
-                                       {"kernel", kernel},
-                                       {"predicted_bytes", bytes},
-                                       {"predicted_seconds", seconds}});
+  for (const StepSummary& step : outline.steps) {
+    report["plan"]["steps"].push_back({{"first_layer", step.first_layer + 1},
+                                       {"layers", step.layers},
+                                       {"kernel", step.kernel},
+                                       {"predicted_bytes", step.bytes},
+                                       {"predicted_seconds", step.seconds}});
   }
   print_json(report);
 }

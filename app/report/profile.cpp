@@ -31,7 +31,8 @@ std::vector<int> stops_for(const Steps& steps, int layers) {
       stops.push_back(std::max(due(), steps[i].first_layer + 1));
     const bool changes =
         end == layers || (steps[i + 1].kernel != steps[i].kernel && stops.size() < kMostChanges);
-    if (changes || end <= kSingles || layers <= 2 * kSingles || end >= due()) stops.push_back(end);
+    const bool alone = !steps[i].fuses && (end <= kSingles || layers <= 2 * kSingles);
+    if (changes || alone || end >= due()) stops.push_back(end);
   }
   return stops;
 }

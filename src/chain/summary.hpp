@@ -14,6 +14,7 @@ struct StepSummary {
   double seconds;
   std::string_view arithmetic = "FP32";  ///< Or, on tensor cores, "TF32" or "FP16".
   std::string_view memory = "DRAM";      ///< The nearest level that those bytes can pass through.
+  bool fuses = false;                    ///< Whether it shares a launch with its neighbours.
 };
 
 }  // namespace sparseline

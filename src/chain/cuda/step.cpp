@@ -58,7 +58,8 @@ StepSummary Step::summary(std::int64_t rows) const {
   const Limits& limits = on_chip ? on_chip->target.limits : kernel->target.limits;
   const auto [bytes, seconds] = cost(rows);
   const bool in_l2 = bytes < 3 * limits.l2_bytes || (kernel && rows_at_once(*this, rows) < rows);
-  return {first_layer, layers(), text, bytes, seconds, arithmetic, in_l2 ? "L2" : "DRAM"};
+  return {first_layer,           layers(),   text, bytes, seconds, arithmetic,
+          in_l2 ? "L2" : "DRAM", fuses(rows)};
 }
 
 }  // namespace sparseline::cuda
