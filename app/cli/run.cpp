@@ -206,12 +206,13 @@ void run(const RunOptions& options) {
   cluster::Crew crew(ranks);
   crew.require_alike(network, {engine.merge_duplicates, options.needs_values(),
                                engine.precision == Precision::fp16, engine.strict_fp32});
-  std::optional<Runner> planned;
+  std::unique_ptr<Runner> planned;
   double planning = 0;
   const auto plan = [&] {
     planning = measure::seconds([&] {
-      planned.emplace(network, engine, options.choices, std::array{Calls::sparse},
-                      team_of(options, engine.device, crew));
+      planned =
+          std::make_unique<Runner>(network, engine, options.choices, std::array{Calls::sparse},
+                                   team_of(options, engine.device, crew));
     });
   };
   engine.rows = ranks.all_gather(rows_ahead(options, network, npz)).front();

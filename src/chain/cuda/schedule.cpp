@@ -245,7 +245,7 @@ void add_masked(std::span<const LayerPlan> maskable, const Request& request,
   // One layer would not make up for the passes around it.
   if (end < 2) return;
   // A single block reads the sparse input itself, and its rows never go through main memory.
-  if (first.on_chip->shape.parts == 1 && !first.config.mask) return;
+  if (first.on_chip && first.on_chip->shape.parts == 1 && !first.config.mask) return;
   Image both = first.image;
   MaskedLayers masked = pack_masked(maskable.first(end), both);
   if (real(both.size()) > request.step_bytes) return;

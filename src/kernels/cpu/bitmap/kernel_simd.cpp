@@ -204,7 +204,7 @@ void run_lines(const Packed& packed, const Part& part, const Blocks& blocks) {
         const std::uint8_t* const own =
             std::exchange(values[i], values[i] + edges * Decoder::kBytes);
         const std::int64_t next = i + 1 < tiles ? i + 1 : 0;
-        prefetch(&bits + (next - i) * packed.chunks + (next == 0 ? 1 : 0));
+        prefetch(&bits + (next - i) * packed.chunks + std::int64_t{next == 0});
         prefetch<2>(&bits + 1);
         const Upcoming upcoming{values[next], values[i], edges * Decoder::kBytes / kTile,
                                 blocks.in[i % count] + (chunk + 1) * kChunkFloats +
