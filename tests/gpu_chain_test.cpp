@@ -1,5 +1,5 @@
-// The ways in which a GPU may run the same plan: masked first layers, and fused resident ones.
-// None may change a bit.
+// The ways in which a GPU may run the same plan: masked first layers, fused resident ones, and
+// a batch in halves. None may change a bit.
 
 #include "bound.hpp"
 #include "chain/cuda/fused/fused.hpp"
@@ -21,12 +21,6 @@ std::vector<cuda::Step> steps_for(const Network& network, std::int64_t rows,
   return cuda::schedule(
       Planner(cuda::kTilingRules).plan(network.layers()), 0,
       {.choices = {.settings = Settings(settings)}, .rows = rows, .hypothetical = true});
-}
-
-Network with_layers(const Network& network, const std::function<void(Layer&)>& change) {
-  std::vector<Layer> layers(network.layers().begin(), network.layers().end());
-  std::ranges::for_each(layers, change);
-  return Network(layers);
 }
 
 Network unstructured(const std::vector<int>& widths, double fan_in, float bias) {

@@ -109,11 +109,15 @@ std::vector<Activation> all_activations() {
           {Activation::elu, 1.5F}};
 }
 
+Network with_layers(const Network& network, const std::function<void(Layer&)>& change) {
+  std::vector<Layer> layers(network.layers().begin(), network.layers().end());
+  for (Layer& layer : layers) change(layer);
+  return Network(std::move(layers), network.ending());
+}
+
 Network with_activations(const Network& network, int first) {
   const auto all = all_activations();
-  std::vector<Layer> layers(network.layers().begin(), network.layers().end());
-  for (Layer& layer : layers) layer.activation = all[first++ % all.size()];
-  return Network(std::move(layers), network.ending());
+  return with_layers(network, [&](Layer& layer) { layer.activation = all[first++ % all.size()]; });
 }
 
 SparseMatrix awkward_input(Random& random, std::int64_t rows, std::int64_t columns) {

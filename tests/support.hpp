@@ -43,6 +43,8 @@ Network awkward_network(Random& random);
 /// One of each function.
 std::vector<Activation> all_activations();
 
+Network with_layers(const Network& network, const std::function<void(Layer&)>& change);
+
 /// The layers get those in turn, from the `first`.
 Network with_activations(const Network& network, int first);
 
