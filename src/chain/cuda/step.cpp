@@ -50,7 +50,8 @@ Cost Step::cost(std::int64_t rows) const {
 
 StepSummary Step::summary(std::int64_t rows) const {
   auto [text, arithmetic] = on_chip ? describe(*on_chip, layers(), rows) : kernel->describe(rows);
-  if (fuses(rows)) text = fmt::format("fused, {} rows a block, FMA", fused_rows(*kernel));
+  const bool fused = fuses(rows);
+  if (fused) text = fmt::format("fused, {} rows a block, FMA", fused_rows(*kernel));
   if (activation) text += ", then " + activation.name();
   if (pushed) text += "; pushed if the input is very sparse";
   if (!masked.empty())
@@ -58,8 +59,7 @@ StepSummary Step::summary(std::int64_t rows) const {
   const Limits& limits = on_chip ? on_chip->target.limits : kernel->target.limits;
   const auto [bytes, seconds] = cost(rows);
   const bool in_l2 = bytes < 3 * limits.l2_bytes || (kernel && rows_at_once(*this, rows) < rows);
-  return {first_layer,           layers(),   text, bytes, seconds, arithmetic,
-          in_l2 ? "L2" : "DRAM", fuses(rows)};
+  return {first_layer, layers(), text, bytes, seconds, arithmetic, in_l2 ? "L2" : "DRAM", fused};
 }
 
 }  // namespace sparseline::cuda

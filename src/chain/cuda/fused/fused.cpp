@@ -6,8 +6,7 @@ namespace sparseline::cuda {
 namespace {
 
 // Clocks of one multiprocessor, fitted on an H100.
-constexpr double kProductClocks =
-    1.35 / kWarp;  // With padding, and with lanes that meet in a bank.
+constexpr double kProductClocks = 1.35 / kWarp;  // With padding and bank conflicts.
 constexpr double kEdgeClocks = 1.5 / kWarp;
 constexpr double kEdgeWaitClocks = 140;
 constexpr double kOutputClocks = 0.07;

@@ -9,10 +9,10 @@ namespace {
 /// times over, since their work differs.
 int group_shift_for(std::int64_t rows, std::int32_t tiles, const Limits& limits) {
   constexpr int kWarpsWanted = 64;  // For each multiprocessor.
-  int shift = 10;
-  while (shift > 9 && (rows >> shift) * tiles < std::int64_t{kWarpsWanted} * limits.multiprocessors)
-    --shift;
-  return shift;
+  constexpr int kLongest = 10;
+  const bool fills =
+      (rows >> kLongest) * tiles >= std::int64_t{kWarpsWanted} * limits.multiprocessors;
+  return fills ? kLongest : kLongest - 1;
 }
 
 }  // namespace

@@ -38,6 +38,7 @@ HWY_INLINE void sum_tiles(const Packed& packed, std::int64_t first_tile, const f
   const typename Decoder::Floats floats;
   constexpr int kSums = Decoder::kVectors * Decoder::kInputs;
   std::array<typename Decoder::Vector, std::size_t{kTiles} * kSums> sums;
+  // Unless these two loops are unrolled, GCC keeps both arrays in memory throughout.
 #pragma GCC unroll 32
   for (int i = 0; i < kTiles * kSums; ++i) sums[i] = hn::Zero(floats);
   std::array<const std::uint8_t*, kTiles> values;
