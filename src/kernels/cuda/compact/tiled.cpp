@@ -62,8 +62,9 @@ class Tiled final : public Packing {
 
   [[nodiscard]] Description describe(std::int64_t rows) const override {
     if (const auto wide = wide_schedule(rows)) {
-      return {fmt::format("{}, wgmma, {} rows x {} outputs, split-K over {} blocks", format_.name,
-                          wide->rows(), kWideOutputs, wide->splits),
+      return {fmt::format("{}, wgmma, {} rows x {} outputs, split-K over {} blocks{}", format_.name,
+                          wide->rows(), kWideOutputs, wide->splits,
+                          wide->splits > 1 && wide->unsplit > 0 ? " in the last wave" : ""),
               "FP16"};
     }
     const Schedule chosen = schedule(rows);

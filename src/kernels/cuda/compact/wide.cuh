@@ -140,7 +140,9 @@ class StripWriter {
 /// Where the sums of a strip in a group of 8 rows are, as [split][half][lane].
 __device__ inline float4* split_sums(const WideSchedule& schedule, std::byte* workspace, int strip,
                                      int group) {
-  const std::int64_t place = (strip * (schedule.padded_rows() / 8) + group) * schedule.splits;
+  const std::int64_t place =
+      ((strip - schedule.unsplit_strips()) * (schedule.padded_rows() / 8) + group) *
+      schedule.splits;
   return reinterpret_cast<float4*>(workspace + schedule.sums_at()) + place * 2 * kWarp + lane_id();
 }
 
@@ -150,15 +152,17 @@ __global__ void __launch_bounds__(kWideWarps* kWarp, blocks_at_once(kChunks))
                   const __grid_constant__ WideSchedule schedule, std::byte* workspace) {
   // Blocks with the same weights are neighbours, so that all but one find them in the L2 cache.
   const auto first_row = static_cast<int>(blockIdx.x % schedule.row_blocks * kChunks * kChunkRows);
-  const auto split = static_cast<int>(blockIdx.x / schedule.row_blocks % schedule.splits);
+  // The unsplit blocks come first, and count from below zero.
+  const auto part = static_cast<int>(blockIdx.x / schedule.row_blocks) - schedule.unsplit;
+  const int splits = part < 0 ? 1 : schedule.splits;
+  const int split = part % splits;
   const int warp = uniform(warp_id());
-  const auto strip =
-      static_cast<int>(blockIdx.x / schedule.row_blocks / schedule.splits * kWideWarps + warp);
+  const int strip = (schedule.unsplit + part / splits) * kWideWarps + warp;
   const int strips = product.tiling.strips();
   const int strip_tiles = schedule.warp.strip_tiles;
-  const int first_tile = split * strip_tiles / schedule.splits;
+  const int first_tile = split * strip_tiles / splits;
   const Walk<1> walk{min(strip, strips - 1) * strip_tiles + first_tile,
-                     (split + 1) * strip_tiles / schedule.splits - first_tile, strip_tiles, 1};
+                     (split + 1) * strip_tiles / splits - first_tile, strip_tiles, 1};
   const WarpMemory memory(warp, schedule.warp.warp_bytes);
   Reader reader(product.weights, walk, schedule.warp, memory);
   InputRing<kChunks> ring(
@@ -185,7 +189,7 @@ __global__ void __launch_bounds__(kWideWarps* kWarp, blocks_at_once(kChunks))
       const float* const own = &sums[which][group / 8][group % 8 * 4];
       return float4{own[0], own[1], own[2], own[3]};
     };
-    if (schedule.splits == 1) {
+    if (splits == 1) {
       writer.write(row, {half(0), half(1)});
     } else {
       float4* const to = split_sums(schedule, workspace, strip, row / 8) + split * 2 * kWarp;
@@ -202,8 +206,9 @@ __global__ void add_splits(const __grid_constant__ Product product,
   __shared__ std::array<std::array<Vector, StripWriter<kBf16>::kPitch>, kUsualThreads / kWarp>
       scratch;
   const auto warp = static_cast<int>(thread_in_grid() / kWarp);
-  const int strip = warp % product.tiling.strips();
-  const int group = warp / product.tiling.strips();
+  const int strips = product.tiling.strips() - schedule.unsplit_strips();
+  const int strip = schedule.unsplit_strips() + warp % strips;
+  const int group = warp / strips;
   const StripWriter<kBf16> writer(product, strip, scratch[warp_id()][0].data());
   wait_then_admit_next_kernel();
   if (8 * group >= product.rows) return;
@@ -240,7 +245,7 @@ void multiply_wide_with(const Queue& queue, const Product& product, const WideSc
   static_assert(kMostChunks == 3);
   with_constant<1, 2, 3>(schedule.chunks, [&](auto kChunks) {
     launch(inner,
-           {.blocks = schedule.blocks(),
+           {.blocks = schedule.unsplit_blocks() + schedule.split_blocks(),
             .threads = kWideWarps * kWarp,
             .shared_bytes = schedule.shared_bytes(),
             .overlaps = true},
@@ -248,7 +253,8 @@ void multiply_wide_with(const Queue& queue, const Product& product, const WideSc
            product, schedule, workspace);
   });
   if (schedule.splits == 1) return;
-  launch(inner, grid_of_warps(std::int64_t{ceil_div(product.rows, 8)} * product.tiling.strips()),
+  const std::int64_t strips = product.tiling.strips() - schedule.unsplit_strips();
+  launch(inner, grid_of_warps(ceil_div(product.rows, 8) * strips),
          bf16 ? add_splits<Reader, true> : add_splits<Reader, false>, product, schedule, workspace);
 }
 

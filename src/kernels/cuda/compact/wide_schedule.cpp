@@ -24,14 +24,18 @@ double seconds_of(const WideSchedule& schedule, const Workload& workload, const 
   constexpr double kWaveSeconds = 1.5e-6;
   constexpr double kChunkClocks = 88;
   constexpr double kDecodingFactor = 1.7;  // Eight warps hide little of each other's latency.
-  const double waves = std::ceil(real(schedule.blocks()) / limits.multiprocessors);
   const double tile_clocks =
       std::hypot(kDecodingFactor * workload.tile_clocks, kChunkClocks * schedule.chunks);
-  const double tiles = kWideWarps * ceil_div(schedule.warp.strip_tiles, schedule.splits);
+  const auto waves_seconds = [&](std::int64_t blocks, int splits) {
+    const double tiles = kWideWarps * ceil_div(schedule.warp.strip_tiles, splits);
+    return real(ceil_div(blocks, limits.multiprocessors)) *
+           (kWaveSeconds + tiles * tile_clocks / limits.clock);
+  };
   const double records = real(workload.tiling.tiles()) * workload.mean_vectors * sizeof(Vector);
-  const double product = std::max(waves * (kWaveSeconds + tiles * tile_clocks / limits.clock),
+  const double product = std::max(waves_seconds(schedule.unsplit_blocks(), 1) +
+                                      waves_seconds(schedule.split_blocks(), schedule.splits),
                                   records / (0.9 * limits.memory_bandwidth));
-  const double sums = real(schedule.blocks()) * schedule.chunks * kChunkSumBytes;
+  const double sums = real(schedule.split_blocks()) * schedule.chunks * kChunkSumBytes;
   return kFirstSeconds + 2 * real(schedule.sums_at()) / limits.memory_bandwidth + product +
          (schedule.splits > 1 ? kSecondKernelSeconds + sums / limits.memory_bandwidth : 0);
 }
@@ -43,16 +47,20 @@ WideSchedule choose_wide_schedule(const Workload& workload, std::int64_t rows, c
   warp.slot_vectors = workload.footprint.slot_vectors;
   warp.warp_bytes = kBarrierBytes + std::max(workload.footprint.bytes(), kLeastWarpBytes);
   warp.strip_tiles = workload.tiling.strip_tiles();
+  const int output_blocks = ceil_div(workload.tiling.outputs, kWideOutputs);
   WideSchedule best{};
   double least = INFINITY;
   for (int chunks = 1; chunks <= pins.chunks.value_or(kMostChunks); ++chunks) {
+    const auto row_blocks = static_cast<int>(ceil_div(rows, chunks * kChunkRows));
+    const std::int64_t full_waves =
+        std::int64_t{row_blocks} * output_blocks / limits.multiprocessors;
+    const auto in_full_waves = static_cast<int>(full_waves * limits.multiprocessors / row_blocks);
     for (int splits = 1; splits <= std::min(warp.strip_tiles, pins.splits.value_or(kMostSplits));
          ++splits) {
-      const WideSchedule schedule{chunks, splits,
-                                  static_cast<int>(ceil_div(rows, chunks * kChunkRows)),
-                                  ceil_div(workload.tiling.outputs, kWideOutputs), warp};
-      if (splits > 1 &&
-          schedule.blocks() * chunks > std::int64_t{kSplitChunks} * limits.multiprocessors)
+      const int unsplit = splits == 1 ? output_blocks : in_full_waves;
+      if (splits > 1 && unsplit == output_blocks) break;
+      const WideSchedule schedule{chunks, splits, row_blocks, output_blocks, unsplit, warp};
+      if (schedule.split_blocks() * chunks > std::int64_t{kSplitChunks} * limits.multiprocessors)
         break;
       if (schedule.shared_bytes() > limits.shared_bytes) break;
       // Beyond that, blocks of one chunk were slower than their estimate and than the others.

@@ -2,7 +2,7 @@
 
 // How a product with many rows is spread over a Hopper GPU. A block takes eight strips in up to
 // three chunks of rows. Where that leaves multiprocessors idle, blocks share the inputs (split-K),
-// and a second kernel adds up their sums.
+// and a second kernel adds up their sums. Where there are several waves, only the last is split.
 
 #include "kernels/cuda/compact/schedule.hpp"
 
@@ -29,15 +29,20 @@ struct WideSchedule {
   int splits;
   int row_blocks;
   int output_blocks;
+  int unsplit;    ///< The first so many of those.
   Schedule warp;  ///< Its memory and its records.
 
   [[nodiscard]] constexpr int rows() const { return chunks * kChunkRows; }
   [[nodiscard]] constexpr std::int64_t padded_rows() const {
     return std::int64_t{row_blocks} * rows();
   }
-  [[nodiscard]] constexpr std::int64_t blocks() const {
-    return std::int64_t{row_blocks} * output_blocks * splits;
+  [[nodiscard]] constexpr std::int64_t unsplit_blocks() const {
+    return std::int64_t{row_blocks} * unsplit;
   }
+  [[nodiscard]] constexpr std::int64_t split_blocks() const {
+    return std::int64_t{row_blocks} * (output_blocks - unsplit) * splits;
+  }
+  [[nodiscard]] constexpr int unsplit_strips() const { return unsplit * kWideWarps; }
 
   /// After the warps' parts come two barriers for each stage, and then the stages.
   [[nodiscard]] constexpr int barriers_at() const { return kWideWarps * warp.warp_bytes; }
