@@ -55,21 +55,6 @@ void ByOutput::list_inputs(std::int32_t output, Neurons& inputs) const {
   }
 }
 
-void ByOutput::prefetch(std::int32_t output) const {
-  constexpr std::int64_t kLine = 64 / sizeof(float);
-  if (!is_view()) return;  // Stored rows are read in order.
-  const auto groups = stored_.indices(row_of_[output]);
-  const auto places = stored_.values(row_of_[output]);
-  for (std::size_t k = 0; k < groups.size(); ++k) {
-    const auto place = static_cast<std::int64_t>(places[k]) - 1;
-    for (const std::int32_t input : alike_inputs_[groups[k]]) {
-      const auto row = by_input_.values(input);
-      for (const std::int64_t ahead : {std::int64_t{0}, kLine, 2 * kLine})
-        __builtin_prefetch(&row[std::min(place + ahead, std::ssize(row) - 1)]);
-    }
-  }
-}
-
 SparseMatrix ByOutput::select(std::span<const std::int32_t> outputs) const {
   return build_rows(std::ssize(outputs), columns(), [&](std::int64_t i, RowBuilder& row) {
     for_each_input(outputs.subspan(i, 1),

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/unset.hpp"
 #include "pattern/epilogue.hpp"
 #include "sparseline/network.hpp"
 
@@ -45,7 +46,7 @@ struct LayerPlan {
   /// Where tiles share a panel, it ends one tile and starts the next.
   std::vector<std::int32_t> tile_start{0};
   std::vector<Panel> panels{};
-  std::vector<Block> blocks{};
+  UnsetVector<Block> blocks{};
 
   /// [loose output][input slot]
   SparseMatrix loose{};

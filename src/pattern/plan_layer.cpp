@@ -2,36 +2,10 @@
 
 #include "core/matrix_tools.hpp"
 #include "core/numbers.hpp"
+#include "pattern/blocks.hpp"
 
 namespace sparseline {
 namespace {
-
-void fill_blocks(const ByOutput& by_output, const Tiling& tiling, LayerPlan& plan) {
-  std::size_t blocks = 0;
-  for (const Tile& tile : tiling.tiles) blocks += tile.panels.size();
-  plan.panels.reserve(blocks);
-  plan.blocks.reserve(blocks);
-  std::vector<std::int32_t> place(by_output.columns());
-  for (const Tile& tile : tiling.tiles) {
-    if (&tile != &tiling.tiles.back()) by_output.prefetch((&tile + 1)->outputs.front());
-    const std::size_t first = plan.blocks.size();
-    for (const std::int32_t number : tile.panels) {
-      const Panel& panel = tiling.panels[number];
-      // Backwards, so that an input repeated as padding keeps its first place.
-      for (int k = kTile - 1; k >= 0; --k) {
-        place[panel[k]] = static_cast<std::int32_t>((plan.blocks.size() - first) * kTile + k);
-      }
-      plan.panels.push_back(panel);
-      plan.blocks.emplace_back();
-    }
-    by_output.for_each_input(tile.outputs, [&](std::int32_t input, const auto& weight) {
-      auto& row = plan.blocks[first + place[input] / kTile][place[input] % kTile];
-      for (std::size_t column = 0; column < tile.outputs.size(); ++column)
-        row[column] = weight(column);
-    });
-    plan.tile_start.push_back(static_cast<std::int32_t>(plan.blocks.size()));
-  }
-}
 
 Numbering number_outputs(const Tiling& tiling, std::int64_t neurons) {
   Numbering numbering{std::vector<std::int32_t>(neurons)};

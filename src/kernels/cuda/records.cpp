@@ -80,6 +80,9 @@ RecordHeader& Records::header(std::int64_t record) {
 void Records::write(std::int64_t record, const LayerPlan& layer, std::int32_t tile,
                     const Panel& panel, const Block* weights, const Locate& locate) {
   static constexpr Block kZeros{};
+  // The processor does not foresee the next page, and tag() would wait for these lines.
+  for (int at = 0; at < record_bytes(type_); at += 64)
+    __builtin_prefetch(&bytes_[(record + kRecordsAhead) * record_bytes(type_) + at], 0, 2);
   std::array<std::uint32_t, kTile> addresses{};
   std::ranges::transform(panel, addresses.begin(), std::cref(locate));
   const Deal deal = deal_to_lanes(addresses);
