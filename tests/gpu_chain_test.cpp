@@ -1,27 +1,17 @@
 // The ways in which a GPU may run the same plan: masked first layers, fused resident ones, and
 // a batch in halves. None may change a bit.
 
+#include "gpu_chain.hpp"
 #include "bound.hpp"
 #include "chain/cuda/fused/fused.hpp"
-#include "chain/cuda/schedule.hpp"
-#include "chain/planner.hpp"
-#include "chain/runner.hpp"
 #include "core/matrix_tools.hpp"
 #include "generate/inputs.hpp"
-#include "support.hpp"
 
 namespace sparseline::test {
 namespace {
 
 using generate::Form;
 using ::testing::ElementsAre;
-
-std::vector<cuda::Step> steps_for(const Network& network, std::int64_t rows,
-                                  std::string_view settings = "") {
-  return cuda::schedule(
-      Planner(cuda::kTilingRules).plan(network.layers()), 0,
-      {.choices = {.settings = Settings(settings)}, .rows = rows, .hypothetical = true});
-}
 
 Network unstructured(const std::vector<int>& widths, double fan_in, float bias) {
   std::vector<Layer> layers;
@@ -92,38 +82,9 @@ TEST(FusedPlan, CallsNoLayerFusedThatHasNoNeighbourWithItsRows) {
   }
 }
 
-class GpuChain : public ::testing::Test {
- protected:
-  void SetUp() override {
-    if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
-  }
-
-  struct Outcome {
-    std::vector<float> values;
-    std::vector<std::int64_t> live_rows;
-    int first_stop;
-  };
-
-  static Outcome run(const Network& network, const SparseMatrix& input, const std::string& settings,
-                     Precision precision = Precision::fp32) {
-    Runner runner(network, {.device = Device::cuda, .precision = precision, .rows = input.rows()},
-                  {.settings = Settings(settings)});
-    runner.upload(input);
-    runner.infer();
-    runner.infer();  // On what the first run left in the buffers.
-    return {all_rows(runner.result(), input.rows(), network.outputs()), runner.live_rows(),
-            runner.segments().front().end_layer};
-  }
-
-  static void expect_same(const Outcome& found, const Outcome& expected) {
-    EXPECT_TRUE(std::ranges::equal(std::as_bytes(std::span(found.values)),
-                                   std::as_bytes(std::span(expected.values))));
-    EXPECT_EQ(found.live_rows, expected.live_rows);
-  }
-};
-
 TEST_F(GpuChain, MasksChangeNoBit) {
-  const std::string whole = "family=on_chip on_chip.cluster=1 on_chip.cone_depth=0 ";
+  const std::string whole =
+      "family=on_chip on_chip.cluster=1 on_chip.cone_depth=0 on_chip.split=0 ";
   const std::string cones =
       "family=on_chip,streamed on_chip.cluster=0 on_chip.cone_depth=2 on_chip.cone_slots=272 ";
   for (const auto& [settings, layers] : {std::pair(whole, 6), {whole, 11}, {cones, 9}}) {
@@ -141,7 +102,8 @@ TEST_F(GpuChain, MasksChangeNoBit) {
 }
 
 TEST_F(GpuChain, MasksTakeTilesOfAnyNumberOfPanels) {
-  const std::string whole = "family=on_chip on_chip.cluster=1 on_chip.cone_depth=0 ";
+  const std::string whole =
+      "family=on_chip on_chip.cluster=1 on_chip.cone_depth=0 on_chip.split=0 ";
   for (const int fan_in : {48, 64, 128}) {
     SCOPED_TRACE(fan_in);
     const Network network = with_layers(generate::radix_net({1104, 4, 1, Form::shuffled, fan_in}),
@@ -176,6 +138,22 @@ TEST_F(GpuChain, HoldsTheErrorBoundAtExtremeScalesThroughManyLayers) {
       found.push_back(run(prefix, dense(rows), settings).values);
     }
     EXPECT_TRUE(within_bound(network, dense(rows), found, Precision::fp32, Seen::in_other_plans));
+  }
+}
+
+TEST_F(GpuChain, ALastWaveOfSmallerBlocksChangesNoBit) {
+  const Network network = generate::radix_net({560, 40, 1, Form::unsaturated});
+  for (const auto& [blocks, split] : {std::pair(1, 0), {1, 1}, {2, 0}}) {
+    const std::string settings = fmt::format(
+        "family=on_chip on_chip.cone_depth=0 on_chip.cluster={} on_chip.split={} ", blocks, split);
+    SCOPED_TRACE(settings);
+    const int rows = cuda::Limits::here().multiprocessors / blocks * 48 + 13;
+    const cuda::OnChipStep step =
+        steps_for(network, rows, settings).front().on_chip.value_or(cuda::OnChipStep{});
+    ASSERT_GT(cuda::choose_launches(step.shape, 28, rows, step.target).back().row_blocks, 0);
+    const SparseMatrix input = generate::random_input(560, rows, 0.5, 1);
+    expect_same(run(network, input, settings),
+                run(network, input, settings + "on_chip.fragments=2"));
   }
 }
 

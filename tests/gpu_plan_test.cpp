@@ -45,7 +45,9 @@ class Interpreter {
   [[nodiscard]] std::vector<Slots> run(const Slots& in) const {
     std::vector<Slots> outs;
     for (const int width : std::span(step_.widths).subspan(1)) outs.emplace_back(width, NAN);
-    if (step_.on_chip) {
+    if (step_.on_chip && step_.on_chip->shape.split != cuda::Split::none) {
+      run_split(*step_.on_chip, in, outs);
+    } else if (step_.on_chip) {
       run(*step_.on_chip, in, outs);
     } else {
       EXPECT_TRUE((run_as_one_of<streamed::Streamed, cuda::gathered::GatheredEdges, staged::Staged,
@@ -190,6 +192,58 @@ class Interpreter {
         for (std::size_t i = 0; i < stored.size(); ++i)
           outs[layer].at(stored[i]) = held[part].at(i);
       }
+    }
+  }
+
+  static double split_weight(const cuda::SplitRecord& record, int input, int output) {
+    const auto part = [&](int which) -> double {
+      return from_half(record.weights[input / 16][which][output % 8 * 4 + input % 8 / 2]
+                                     [input / 8 % 2 * 4 + output / 8 * 2 + input % 2]);
+    };
+    return (part(0) + part(1) / cuda::kLowerWeightScale) / cuda::kWeightScale;
+  }
+
+  /// One warp's work in one layer, from lines to lines. Returns the next record.
+  static const cuda::SplitRecord* walk_split(const cuda::SplitRecord* record,
+                                             const Epilogue& epilogue, const Slots& in,
+                                             Slots& out) {
+    using cuda::SplitRecord;
+    for (int flags = 0; (flags & SplitRecord::kEndsLayer) == 0; ++record) {
+      flags = record->lines[3].output_and_flags;
+      for (int output = 0; output < 16 && (flags & SplitRecord::kStores) != 0; ++output) {
+        double sum = 0;
+        for (int k = 0; k < 32; ++k) {
+          const bool held = k < 16 && (flags & SplitRecord::kFresh) == 0;
+          const int line =
+              held ? record[-1].lines[k].inputs[1] : record->lines[k % 16].inputs[k / 16];
+          sum += split_weight(*record, k, output) * in.at(line / cuda::kSplitLineBytes);
+        }
+        out.at(record->lines[output].output_and_flags / cuda::kSplitLineBytes) =
+            activated(sum, record->bias[output % 8][output / 8] / cuda::kActivationScale, epilogue);
+      }
+    }
+    return record;
+  }
+
+  void run_split(const cuda::OnChipStep& kernel, const Slots& in, std::vector<Slots>& outs) const {
+    const auto line_of = [&](int boundary, int slot) {
+      if (boundary == step_.layers()) return slot;
+      return at(kernel.split.lines)[boundary * kernel.shape.slots + slot] / cuda::kSplitLineBytes;
+    };
+    Slots held(kernel.shape.slots, NAN);
+    for (int slot = 0; slot < std::ssize(in); ++slot) held.at(line_of(0, slot)) = in[slot];
+    std::array<const cuda::SplitRecord*, cuda::kOnChipWarps> next{};
+    for (int layer = 0; layer < step_.layers(); ++layer) {
+      Slots written(held.size(), NAN);
+      for (int warp = 0; warp < cuda::kOnChipWarps; ++warp) {
+        const auto* const start =
+            at(kernel.split.records) + at(kernel.split.starts)[layer * cuda::kOnChipWarps + warp];
+        EXPECT_TRUE(layer == 0 || next[warp] == start);
+        next[warp] = walk_split(start, kernel.epilogue, held, written);
+      }
+      held = written;
+      for (int slot = 0; slot < std::ssize(outs[layer]); ++slot)
+        outs[layer][slot] = held.at(line_of(layer + 1, slot));
     }
   }
 

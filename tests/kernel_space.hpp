@@ -60,6 +60,7 @@ inline std::vector<Variant> gpu_variants() {
        "chain.block_rows=64 chain.micro_batch=64 chain.push=1"},
       {"block_1", staged + "on_chip.cluster=1 on_chip.fragments=1 staged.quads=2"},
       {"block_3", staged + "on_chip.cluster=1 on_chip.fragments=3 staged.quads=4"},
+      {"block_tf32", whole + "on_chip.cluster=1 on_chip.fragments=2 on_chip.split=0"},
       {"cluster_2", staged + "on_chip.cluster=2 on_chip.fragments=2 staged.quads=8"},
       {"cluster_3", whole + "on_chip.cluster=3 on_chip.fragments=3"},
       {"cluster_16", whole + "on_chip.cluster=16 on_chip.fragments=1"},
@@ -67,7 +68,7 @@ inline std::vector<Variant> gpu_variants() {
        cones +
            "on_chip.cone_depth=2 on_chip.cone_slots=272 on_chip.cone_warps=4 on_chip.fragments=2"},
       {"cones_3", cones + "on_chip.cone_depth=3 on_chip.cone_slots=528 on_chip.fragments=3"},
-      {"masked", whole + "on_chip.cluster=1 chain.mask=1"},
+      {"masked", whole + "on_chip.cluster=1 on_chip.split=0 chain.mask=1"},
       {"resident_1", alone + "resident.rows=1 resident.warps=8"},
       {"resident_4", alone + "resident.rows=4 resident.rounds=5"},
       {"resident_8", alone + "resident.rows=8 resident.warps=32"},

@@ -91,7 +91,7 @@ TEST(Plan, KeepsOffTheTensorCoresIfStrict) {
     for (const bool strict : {false, true}) {
       request.target.strict_fp32 = strict;
       for (const cuda::Step& step : schedule(planned(network), 0, request)) {
-        EXPECT_EQ(step.summary(4096).arithmetic, strict ? "FP32" : "TF32");
+        EXPECT_EQ(step.summary(4096).arithmetic == "FP32", strict);
       }
     }
   }

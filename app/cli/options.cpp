@@ -128,7 +128,7 @@ void add_threads_option(CLI::App& command, int& threads) {
 
 void add_strict_flag(CLI::App& command, bool& strict_fp32) {
   command.add_flag("--strict-fp32", strict_fp32,
-                   "Multiply with FMA alone, and never as three TF32 products");
+                   "Multiply with FMA alone, and never as three TF32 or fp16 products");
 }
 
 void add_portable_flag(CLI::App& command, bool& portable) {

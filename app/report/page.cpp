@@ -131,7 +131,8 @@ class Page {
                    "no rows, so they need "
                    "not add up to the inference. FLOPs are counted as two for each edge and live "
                    "row, even where a kernel "
-                   "skips zeros or makes three TF32 products. Bytes are counted as each weight, "
+                   "skips zeros or makes three products on the tensor cores. Bytes are counted as "
+                   "each weight, "
                    "and each activation that a "
                    "kernel reads or writes, once.",
                    "<div class=\"scroll\"><table><tr><th class=\"text\">Layers<th>Live "

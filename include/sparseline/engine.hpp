@@ -27,8 +27,8 @@ struct EngineOptions {
   /// The bytes of the device for the plan and the rows in flight. 0 is what the device has free.
   /// What does not fit goes in slices, and the result is the same.
   std::int64_t memory = 0;
-  /// Multiply with fp32 FMA alone. Otherwise a GPU may make each product of three TF32 products,
-  /// which is faster and keeps the same error bound.
+  /// Multiply with fp32 FMA alone. Otherwise a GPU may make each product of three on its tensor
+  /// cores, which is faster and keeps the same error bound.
   bool strict_fp32 = false;
 };
 

@@ -1,6 +1,5 @@
 #include "core/element.hpp"
 
-#include <bit>
 #include <cmath>
 
 #include "core/fail.hpp"
@@ -12,14 +11,7 @@ constexpr float kHalfOverflow = 65520;
 std::uint16_t nearest_half(float value) {
   if (std::isnan(value)) return 0x7E00;
   if (std::abs(value) >= kHalfOverflow) return value < 0 ? 0xFC00 : 0x7C00;
-  const auto bits = std::bit_cast<std::uint32_t>(std::abs(value));
-  // Adding 0.5 rounds to the spacing of fp16's subnormal numbers.
-  const std::uint32_t magnitude =
-      std::abs(value) < 0x1p-14F
-          ? std::bit_cast<std::uint32_t>(std::abs(value) + 0.5F) -
-                std::bit_cast<std::uint32_t>(0.5F)
-          : (bits - ((127U - 15U) << 23U) + 0xFFFU + ((bits >> 13U) & 1U)) >> 13U;
-  return static_cast<std::uint16_t>(magnitude | (std::signbit(value) ? 0x8000U : 0U));
+  return nearest_finite_half(value);
 }
 
 std::uint16_t to_half(float value) {
@@ -29,10 +21,9 @@ std::uint16_t to_half(float value) {
 
 float from_half(std::uint16_t bits) {
   const std::uint32_t rest = bits & 0x7FFFU;
-  // The product moves the exponent's bias, for subnormal numbers too.
-  float magnitude = std::bit_cast<float>(rest << 13U) * 0x1p112F;
-  if (rest >= 0x7C00U) magnitude = rest == 0x7C00U ? INFINITY : NAN;
-  return rest == bits ? magnitude : -magnitude;
+  if (rest > 0x7C00U) return NAN;
+  if (rest == 0x7C00U) return rest == bits ? INFINITY : -INFINITY;
+  return from_finite_half(bits);
 }
 
 }  // namespace sparseline

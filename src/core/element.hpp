@@ -27,6 +27,25 @@ constexpr ElementType element_of(Precision precision) {
   return precision == Precision::fp16 ? ElementType::fp16 : ElementType::fp32;
 }
 
+/// Rounds to the nearest fp16 number, which must be finite. A loop of these becomes vectors.
+constexpr std::uint16_t nearest_finite_half(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const std::uint32_t magnitude = bits & 0x7FFFFFFFU;
+  const std::uint32_t normal =
+      (magnitude - ((127U - 15U) << 23U) + 0xFFFU + (magnitude >> 13U & 1U)) >> 13U;
+  // Adding 0.5 rounds to the spacing of fp16's subnormal numbers.
+  const std::uint32_t subnormal =
+      std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) -
+      std::bit_cast<std::uint32_t>(0.5F);
+  const std::uint32_t small = magnitude < std::bit_cast<std::uint32_t>(0x1p-14F) ? ~0U : 0;
+  return (subnormal & small) | (normal & ~small) | (bits >> 16U & 0x8000U);
+}
+
+constexpr float from_finite_half(std::uint16_t bits) {
+  // The product moves the exponent's bias, for subnormal numbers too.
+  return std::bit_cast<float>((bits & 0x8000U) << 16U | (bits & 0x7FFFU) << 13U) * 0x1p112F;
+}
+
 /// Rounds to the nearest fp16 number, which may be infinite.
 std::uint16_t nearest_half(float value);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 
 #include "chain/cuda/sparse_rows.hpp"
 #include "kernels/cuda/launch.cuh"
@@ -34,5 +35,25 @@ class Entries {
   std::array<int, kCount> slots_;
   std::array<float, kCount> values_;
 };
+
+/// A whole block clears some shared memory, and then calls visit(row, slot, value) for the entries
+/// of its rows, which it counts from 0.
+template <class Visit>
+__device__ void for_each_entry(const SparseRows& input, int first_row, int rows,
+                               std::span<uint4> cleared, Visit visit) {
+  constexpr int kAtOnce = 12;
+  constexpr int kLanes = 16;  // To a row.
+  const auto thread = static_cast<int>(threadIdx.x);
+  for (unsigned i = thread; i < cleared.size(); i += blockDim.x) cleared.data()[i] = {};
+  __syncthreads();
+  for (int row = thread / kLanes; row < rows; row += warp_count() * kWarp / kLanes) {
+    const std::int64_t begin = input.offsets[first_row + row];
+    const auto count = static_cast<int>(input.offsets[first_row + row + 1] - begin);
+    for (int first = thread % kLanes; first < count; first += kLanes * kAtOnce) {
+      const Entries<kAtOnce> entries(input, begin, count, first, kLanes);
+      entries.for_each([&](int slot, float value) { visit(row, slot, value); });
+    }
+  }
+}
 
 }  // namespace sparseline::cuda

@@ -19,6 +19,7 @@ struct Option {
   std::span<const LayerPlan> layers;
   double seconds_per_layer = 0;
   int blocks = 0;
+  Split split = Split::none;
   std::vector<Cone> cones{};
   const Family* family = nullptr;
   std::optional<Candidate> to_fuse{};  ///< For a resident layer, if it has such neighbours.
@@ -50,10 +51,11 @@ Option whole_or(Option best, std::span<const LayerPlan> layers, std::int64_t row
     });
     if (fitting.empty()) continue;
     const auto sample = fitting.first(std::min<std::size_t>(fitting.size(), 8));
+    const Split split = target.split_of(first, blocks);
     const double seconds =
-        seconds_on_chip(whole_shape(sample, blocks), fitting.size(), rows, target);
+        seconds_on_chip(whole_shape(sample, blocks, split), fitting.size(), rows, target);
     if (target.config.cluster || seconds < best.seconds_per_layer) {
-      best = {fitting, seconds, blocks};
+      best = {fitting, seconds, blocks, split};
     }
   }
   return best;
@@ -74,7 +76,7 @@ std::optional<Option> cones_within(double seconds, std::span<const LayerPlan> la
     if (cones.size() < 2) return false;
     const double cost =
         forced ? 0 : seconds_on_chip(cone_shape(fused, cones, target), fused.size(), rows, target);
-    options[i] = {fused, cost, 0, std::move(cones)};
+    options[i] = {.layers = fused, .seconds_per_layer = cost, .cones = std::move(cones)};
     return true;
   };
   if (!try_depth(0)) return std::nullopt;
@@ -157,18 +159,25 @@ std::span<const LayerPlan> of_one_kind(std::span<const LayerPlan> layers, std::s
   return layers.first(count);
 }
 
-void add_in_pieces(Option option, double step_bytes, std::vector<Option>& options) {
+/// Cuts whole layers on chip into steps that fit, and whose layers are split alike.
+void add_in_pieces(Option option, std::size_t first_layer, const Request& request,
+                   std::vector<Option>& options) {
   constexpr double kBlockBytes = 1.25 * sizeof(Block);
-  for (auto rest = option.layers; option.blocks > 0 && !rest.empty();) {
+  const auto all = option.layers;
+  const OnChipTarget target{request.target, OnChipConfig::of(request.choices.at(first_layer))};
+  std::vector<Split> splits(all.size());
+  parallel_for(std::ssize(all),
+               [&](std::int64_t i) { splits[i] = target.split_of(all[i], option.blocks); });
+  for (std::size_t done = 0; done < all.size(); done += option.layers.size()) {
     double bytes = 0;
-    option.layers = leading(rest, [&](const LayerPlan& layer) {
+    option.split = splits[done];
+    option.layers = leading(all.subspan(done), [&](const LayerPlan& layer) {
       bytes += kBlockBytes * static_cast<double>(layer.blocks.size());
-      return bytes <= step_bytes || &layer == rest.data();
+      return (bytes <= request.step_bytes && splits[&layer - all.data()] == option.split) ||
+             &layer == &all[done];
     });
-    rest = rest.subspan(option.layers.size());
-    if (!rest.empty()) options.push_back(option);
+    options.push_back(option);
   }
-  options.push_back(std::move(option));
 }
 
 /// Where a step starts depends on the one before. So the threads try each of the next layers as a
@@ -188,8 +197,13 @@ std::vector<Option> choose_options(std::span<const LayerPlan> layers, int first_
     });
     while (next < first + tried.size()) {
       Option& option = tried[next - first];
+      const std::size_t layer = first_layer + next;
       next += option.layers.size();
-      add_in_pieces(std::move(option), request.step_bytes, options);
+      if (option.blocks > 0) {
+        add_in_pieces(std::move(option), layer, request, options);
+      } else {
+        options.push_back(std::move(option));
+      }
     }
   }
   // Only layers with as many rows in a block can share a launch.
@@ -220,8 +234,9 @@ Step pack_step(const Option& option, int first_layer, const Request& request) {
     return step;
   }
   const OnChipTarget target{request.target, OnChipConfig::of(settings)};
-  step.on_chip = option.blocks > 0 ? pack_whole(option.layers, option.blocks, target, step.image)
-                                   : pack_cones(option.layers, option.cones, target, step.image);
+  step.on_chip = option.blocks > 0
+                     ? pack_whole(option.layers, option.blocks, option.split, target, step.image)
+                     : pack_cones(option.layers, option.cones, target, step.image);
   return step;
 }
 
@@ -234,10 +249,12 @@ std::size_t layers_to_mask(std::span<const LayerPlan> layers, const Request& req
              : 0;
 }
 
-/// Masked layers sum as the on-chip kernel does, so they can stand in for that alone.
+/// Masked layers sum as the on-chip kernel does in TF32, so they can stand in for that alone.
 void add_masked(std::span<const LayerPlan> maskable, const Request& request,
                 std::vector<Step>& steps) {
-  const auto other = std::ranges::find_if(steps, [](const Step& step) { return !step.on_chip; });
+  const auto other = std::ranges::find_if(steps, [](const Step& step) {
+    return !step.on_chip || step.on_chip->shape.split != Split::none;
+  });
   const std::size_t end = other == steps.end()
                               ? maskable.size()
                               : std::min<std::size_t>(maskable.size(), other->first_layer);
@@ -264,10 +281,9 @@ std::optional<double> estimate_pinned(std::span<const LayerPlan> layers, const R
   const OnChipTarget target{request.target, OnChipConfig::of(settings)};
   const int depth = option.cones.empty() ? 0 : static_cast<int>(option.layers.size());
   const OnChipShape shape = depth > 0 ? cone_shape(option.layers, option.cones, target)
-                                      : whole_shape(option.layers, option.blocks);
+                                      : whole_shape(option.layers, option.blocks, option.split);
   if (target.config.cone_depth.value_or(depth) != depth ||
-      on_chip_bytes(shape.slots, target.config.fragments.value_or(1)) >
-          target.limits.shared_bytes) {
+      shape.shared_bytes(target.config.fragments.value_or(1)) > target.limits.shared_bytes) {
     return std::nullopt;
   }
   return seconds_on_chip(shape, option.layers.size(), request.rows, target);

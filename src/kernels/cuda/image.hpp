@@ -26,9 +26,9 @@ class Image {
     std::shared_ptr<const void> owner;
   };
 
-  template <class T>
-  Offset<T> add(std::vector<T> values) {
-    const auto owner = std::make_shared<std::vector<T>>(std::move(values));
+  template <class T, class Allocator>
+  Offset<T> add(std::vector<T, Allocator> values) {
+    const auto owner = std::make_shared<decltype(values)>(std::move(values));
     return {add(std::as_bytes(std::span(*owner)), owner)};
   }
 

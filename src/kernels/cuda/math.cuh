@@ -72,11 +72,15 @@ __device__ T* address(const Activations& lines, std::int64_t row, std::int64_t s
 }
 
 /// NaN stays NaN.
-__device__ inline float activate(float sum, float bias, const Epilogue& epilogue) {
-  if (sum != 0 || epilogue.bias_always) sum += bias;
+__device__ inline float clamp(float sum, const Epilogue& epilogue) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(sum) : "f"(epilogue.low));
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(sum) : "f"(epilogue.high));
   return sum;
+}
+
+__device__ inline float activate(float sum, float bias, const Epilogue& epilogue) {
+  if (sum != 0 || epilogue.bias_always) sum += bias;
+  return clamp(sum, epilogue);
 }
 
 }  // namespace sparseline::cuda

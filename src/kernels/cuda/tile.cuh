@@ -61,14 +61,8 @@ class RecordCursor {
     bias_ += std::size_t{records} * kBytes;
   }
 
-  /// Asks L2 for `count` records, starting `distance` ahead.
-  __device__ void prefetch(std::ptrdiff_t distance, int count) const {
-    constexpr int kLine = 128;
-    const std::byte* const first =
-        weights_ + distance * kBytes + lane_id() * (kLine - sizeof(uint4));
-    for (int at = 0; at < count * kBytes; at += kWarp * kLine) {
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
-    }
+  [[nodiscard]] __device__ const std::byte* place(std::ptrdiff_t record) const {
+    return weights_ - lane_id() * sizeof(uint4) + record * kBytes;
   }
 
  private:
@@ -209,6 +203,14 @@ class HeldPanel<StrictFp32, kWords> {
   Gathered<kWords> held_{};
 };
 
+/// c += a b, by mma.m16n8k16.
+__device__ inline void multiply_fp16(const uint4& a, const uint2& b, std::array<float, 4>& c) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+}
+
 template <int kWords>
 class HeldPanel<Fp16, kWords> {
  public:
@@ -226,15 +228,8 @@ class HeldPanel<Fp16, kWords> {
   __device__ void add_small(const Weights<Fp16>& /*weights*/, Sums<Fp16, kWords>& /*sums*/) const {}
 
   __device__ void add_large(const Weights<Fp16>& weights, Sums<Fp16, kWords>& sums) const {
-    const uint4 a = weights[0];
 #pragma unroll
-    for (int i = 0; i < 2 * kWords; ++i) {
-      auto& c = sums[i % 2][i / 2];
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-          "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-          : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-          : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(held_[i].x), "r"(held_[i].y));
-    }
+    for (int i = 0; i < 2 * kWords; ++i) multiply_fp16(weights[0], held_[i], sums[i % 2][i / 2]);
   }
 
  private:

@@ -5,14 +5,13 @@
 // of records is straight-line code, and whatever else a layer needs is compiled separately.
 
 #include "chain/cuda/on_chip/mover.cuh"
+#include "chain/cuda/on_chip/scout.cuh"
 #include "core/numbers.hpp"
 #include "kernels/cuda/tile.cuh"
 
 namespace sparseline::cuda {
 namespace {
 
-/// All blocks read the same weights at nearly the same time, so a few fetch them into L2 early.
-constexpr int kRowBlocksPerScout = 16;
 constexpr int kScoutDistance = 24;
 constexpr int kScoutedRecords = 10;
 
@@ -22,11 +21,13 @@ struct OnChipArguments {
   const Share* shares;
   const std::int32_t* tiles;
   Epilogue epilogue;
+  int first_row;
   int first_layer;
   int layers;
   unsigned parts;
   unsigned row_blocks;
   int buffer_words;
+  Scouts scouts;
   bool skips_zeros;
   SparseRows sparse;
   Operands operands;
@@ -117,11 +118,11 @@ class Walker {
   };
 
  public:
-  __device__ Walker(const OnChipArguments& a, std::int64_t first_record, bool scouts,
+  __device__ Walker(const OnChipArguments& a, std::int64_t first_record, unsigned row_block,
                     const Word* shared)
       : a_(a),
         cursor_(a.records, first_record, lane_id() % 4),
-        scouts_(scouts),
+        row_block_(row_block),
         in_(static_cast<Word>(__cvta_generic_to_shared(shared + lane_id() / 4))),
         out_(static_cast<Word>(__cvta_generic_to_shared(
             shared + a.buffer_words + lane_id() / 4 * C::kLineWords + lane_id() % 4 * 2))) {}
@@ -229,7 +230,9 @@ class Walker {
   }
 
   __device__ bool end_layer() {
-    if (scouts_) cursor_.prefetch(kScoutDistance, kScoutedRecords);
+    if (a_.scouts.has_turn(row_block_, layer_)) {
+      prefetch_to_l2(cursor_.place(kScoutDistance), kScoutedRecords * RecordCursor<Math>::kBytes);
+    }
     reach_.end_layer(a_.first_layer + ++layer_);
     const int shift = (layer_ % 2 == 1 ? 4 : -4) * a_.buffer_words;
     in_ += shift;
@@ -240,7 +243,7 @@ class Walker {
 
   const OnChipArguments& a_;
   RecordCursor<Math> cursor_;
-  bool scouts_;
+  unsigned row_block_;
   Word in_;  ///< This lane's place in slot 0, as a shared address.
   Word out_;
   int layer_ = 0;
@@ -260,9 +263,9 @@ __global__ void __launch_bounds__(kOnChipWarps* kWarp, 1)
   const unsigned row_block = C::kCluster ? blockIdx.x / a.parts : blockIdx.x % a.row_blocks;
   const auto window_at = [&](int boundary) {
     const Share share = a.shares[boundary * a.parts + part];
-    return BlockExtent{
-        static_cast<int>(row_block) * C::kFragments * kFragmentColumns * Math::kRowsPerWord,
-        count_of(a.operands.rows), a.tiles + share.first, share.count};
+    return BlockExtent{a.first_row + static_cast<int>(row_block) * C::kFragments *
+                                         kFragmentColumns * Math::kRowsPerWord,
+                       count_of(a.operands.rows), a.tiles + share.first, share.count};
   };
   const BlockExtent first = window_at(0);
   const BlockExtent last = window_at(a.layers);
@@ -278,19 +281,16 @@ __global__ void __launch_bounds__(kOnChipWarps* kWarp, 1)
   }
   if constexpr (C::kCluster) barrier<true>();
   const bool computes = C::kCluster || __syncthreads_or(nonzero || !a.skips_zeros);
-  if (computes) Walker<C>(a, start, row_block % kRowBlocksPerScout == 0, shared).run(first);
+  if (computes) Walker<C>(a, start, row_block, shared).run(first);
   mover.store(a.operands.out, last, computes ? shared + a.layers % 2 * a.buffer_words : nullptr);
 }
 
-}  // namespace
-
-void run_on_chip(const Queue& queue, const OnChipCall& call, const Operands& operands) {
+void run_blocks(const Queue& queue, const OnChipCall& call, const OnChipLaunch& own,
+                const Operands& operands) {
   const OnChipStep& step = call.step;
   const OnChipShape& shape = step.shape;
-  const int fragments =
-      choose_fragments(shape, call.end - call.first, operands.rows.bound, step.target);
-  const int block_rows = fragments * kFragmentColumns * queue.target.rows_per_word();
-  const int row_blocks = ceil_div(operands.rows.bound, block_rows);
+  const int fragments = own.fragments;
+  const auto row_blocks = static_cast<int>(own.row_blocks);
   const std::int64_t boundary = call.first;
   const OnChipArguments arguments{
       .records = step.records.in(call.image),
@@ -298,17 +298,19 @@ void run_on_chip(const Queue& queue, const OnChipCall& call, const Operands& ope
       .shares = step.shares.in(call.image) + boundary * shape.parts,
       .tiles = step.tiles.in(call.image),
       .epilogue = step.epilogue,
+      .first_row = static_cast<int>(own.first_row),
       .first_layer = call.step_layer + call.first,
       .layers = call.end - call.first,
       .parts = static_cast<unsigned>(shape.parts),
       .row_blocks = static_cast<unsigned>(row_blocks),
       .buffer_words = shape.slots * line_words(fragments),
+      .scouts = Scouts::among(row_blocks),
       .skips_zeros = call.keeps_zero,
       .sparse = call.sparse,
       .operands = operands};
   const Grid grid{.blocks = std::int64_t{row_blocks} * shape.parts,
                   .threads = shape.warps * kWarp,
-                  .shared_bytes = on_chip_bytes(shape.slots, fragments),
+                  .shared_bytes = shape.shared_bytes(fragments),
                   .cluster = shape.cluster ? shape.parts : 1};
   const bool skips = call.keeps_zero && !shape.cluster &&
                      step.target.config.skip_zeros.value_or(call.expects_zeros) != 0;
@@ -326,6 +328,17 @@ void run_on_chip(const Queue& queue, const OnChipCall& call, const Operands& ope
       });
     });
   });
+}
+
+}  // namespace
+
+void run_on_chip(const Queue& queue, const OnChipCall& call, const Operands& operands) {
+  const OnChipStep& step = call.step;
+  const auto run = step.shape.split == Split::none ? run_blocks : run_split;
+  for (const OnChipLaunch& own :
+       choose_launches(step.shape, call.end - call.first, operands.rows.bound, step.target)) {
+    if (own.row_blocks > 0) run(queue, call, own, operands);
+  }
 }
 
 }  // namespace sparseline::cuda

@@ -148,26 +148,14 @@ class Mover {
 /// For a block that holds every slot.
 template <class Math, int kFragments>
 __device__ void load_sparse(const SparseRows& input, const BlockExtent& extent, Word* lines) {
-  constexpr int kAtOnce = 12;
-  constexpr int kLanes = 16;  // To a row.
-  const auto thread = static_cast<int>(threadIdx.x);
   const int rows =
       min(kFragments * kFragmentColumns * Math::kRowsPerWord, extent.count - extent.first_row);
-  for (int i = thread; i < extent.tile_count * 4 * line_words(kFragments);
-       i += warp_count() * kWarp)
-    reinterpret_cast<uint4*>(lines)[i] = {};
-  __syncthreads();
-  for (int row = thread / kLanes; row < rows; row += warp_count() * kWarp / kLanes) {
-    auto* const column = reinterpret_cast<typename Math::Element*>(lines) + row;
-    const std::int64_t begin = input.offsets[extent.first_row + row];
-    const auto count = static_cast<int>(input.offsets[extent.first_row + row + 1] - begin);
-    for (int first = thread % kLanes; first < count; first += kLanes * kAtOnce) {
-      const Entries<kAtOnce> entries(input, begin, count, first, kLanes);
-      entries.for_each([&](int slot, float value) {
-        column[slot * line_words(kFragments) * Math::kRowsPerWord] = value;
-      });
-    }
-  }
+  const std::size_t vectors = extent.tile_count * 4 * line_words(kFragments);
+  for_each_entry(input, extent.first_row, rows, {reinterpret_cast<uint4*>(lines), vectors},
+                 [&](int row, int slot, float value) {
+                   reinterpret_cast<typename Math::Element*>(
+                       lines)[slot * line_words(kFragments) * Math::kRowsPerWord + row] = value;
+                 });
 }
 
 }  // namespace sparseline::cuda

@@ -6,6 +6,7 @@
 
 #include "chain/cuda/on_chip/cones.hpp"
 #include "chain/cuda/sparse_rows.hpp"
+#include "chain/cuda/split/split.hpp"
 #include "kernels/cuda/kernel.hpp"
 #include "kernels/cuda/records.hpp"
 
@@ -43,15 +44,21 @@ constexpr int on_chip_bytes(int slots, int fragments) {
 struct OnChipShape {
   int parts = 1;  ///< The blocks that share the same rows.
   bool cluster = false;
+  Split split = Split::none;
   int warps = kOnChipWarps;
   int slots = 0;       ///< The most that a part holds.
   double records = 0;  ///< Of the busiest warp in a part, per layer.
+
+  [[nodiscard]] int shared_bytes(int fragments) const {
+    return split == Split::none ? on_chip_bytes(slots, fragments)
+                                : 2 * split_buffer_bytes(slots, fragments * kFragmentColumns);
+  }
 };
 
 struct OnChipConfig {
-  static constexpr std::array<std::string_view, 6> kNames{
-      "on_chip.cluster",    "on_chip.cone_depth", "on_chip.cone_slots",
-      "on_chip.cone_warps", "on_chip.fragments",  "on_chip.skip_zeros"};
+  static constexpr std::array<std::string_view, 7> kNames{
+      "on_chip.cluster",   "on_chip.cone_depth", "on_chip.cone_slots", "on_chip.cone_warps",
+      "on_chip.fragments", "on_chip.skip_zeros", "on_chip.split"};
 
   std::optional<int> cluster{};     ///< Blocks that hold a whole layer; 0 holds none.
   std::optional<int> cone_depth{};  ///< 0 fuses no cones.
@@ -59,17 +66,22 @@ struct OnChipConfig {
   std::optional<int> cone_warps{};
   std::optional<int> fragments{};  ///< The rows in a block, in fragments.
   std::optional<int> skip_zeros{};
+  std::optional<int> split{};  ///< 0 keeps to TF32.
 
   [[nodiscard]] int warps_in_a_cone() const { return cone_warps.value_or(kOnChipWarps); }
 
   static OnChipConfig of(const Settings& settings) {
     const auto at = [&](int name) { return settings.find(kNames[name]); };
-    return {at(0), at(1), at(2), at(3), at(4), at(5)};
+    return {at(0), at(1), at(2), at(3), at(4), at(5), at(6)};
   }
 };
 
 struct OnChipTarget : Target {
   OnChipConfig config;
+
+  [[nodiscard]] Split split_of(const LayerPlan& layer, int blocks) const {
+    return blocks == 1 && config.split != 0 ? split_for(layer, *this) : Split::none;
+  }
 };
 
 struct OnChipStep {
@@ -81,23 +93,32 @@ struct OnChipStep {
   Offset<std::int32_t> starts{};  ///< The first record: [layer][part][warp].
   Offset<Share> shares{};         ///< [boundary between layers][part]
   Offset<std::int32_t> tiles{};
+  SplitLayers split{};  ///< In place of those four, if the shape is split.
 
   /// Cones hold a whole layer only at their ends, so a batch cannot stop inside them.
   [[nodiscard]] bool is_cones() const { return shape.parts > 1 && !shape.cluster; }
 };
 
 /// For whole layers, divided evenly between `blocks`.
-OnChipShape whole_shape(std::span<const LayerPlan> layers, int blocks);
-OnChipStep pack_whole(std::span<const LayerPlan> layers, int blocks, const OnChipTarget& target,
-                      Image& image);
+OnChipShape whole_shape(std::span<const LayerPlan> layers, int blocks, Split split);
+OnChipStep pack_whole(std::span<const LayerPlan> layers, int blocks, Split split,
+                      const OnChipTarget& target, Image& image);
 
 OnChipShape cone_shape(std::span<const LayerPlan> layers, const std::vector<Cone>& cones,
                        const OnChipTarget& target);
 OnChipStep pack_cones(std::span<const LayerPlan> layers, const std::vector<Cone>& cones,
                       const OnChipTarget& target, Image& image);
 
-int choose_fragments(const OnChipShape& shape, int layers, std::int64_t rows,
-                     const OnChipTarget& target);
+/// Blocks of one size, for the rows from `first_row` on.
+struct OnChipLaunch {
+  int fragments = 1;
+  std::int64_t first_row = 0;
+  std::int64_t row_blocks = 0;
+};
+
+/// The second, if it has any blocks, is a last wave of smaller ones.
+std::array<OnChipLaunch, 2> choose_launches(const OnChipShape& shape, int layers, std::int64_t rows,
+                                            const OnChipTarget& target);
 
 /// With the best number of fragments. The time is infinite if none fits in shared memory.
 Cost on_chip_cost(const OnChipShape& shape, int layers, std::int64_t rows,
@@ -117,12 +138,17 @@ struct OnChipCall {
   int step_layer;  ///< The number of the step's first layer.
   int first;       ///< The layers to run, counted within the step.
   int end;
-  bool keeps_zero;     ///< Whether these layers map zeros to zeros.
-  bool expects_zeros;  ///< Whether looking for tiles of zeros is likely to pay.
-  SparseRows sparse;   ///< If set, a single block reads this in place of the inputs.
+  bool keeps_zero;       ///< Whether these layers map zeros to zeros.
+  bool expects_zeros;    ///< Whether looking for tiles of zeros is likely to pay.
+  bool drops_dead_rows;  ///< Whether nothing will read the rows that end as zeros.
+  SparseRows sparse;     ///< If set, a single block reads this in place of the inputs.
 };
 
 /// Reads and writes row-major rows. A row's mark is the last layer, from 1, that left it non-zero.
 void run_on_chip(const Queue& queue, const OnChipCall& call, const Operands& operands);
+
+/// What that calls if the shape is split.
+void run_split(const Queue& queue, const OnChipCall& call, const OnChipLaunch& own,
+               const Operands& operands);
 
 }  // namespace sparseline::cuda

@@ -165,24 +165,31 @@ TilesOf tiles_of_cones(const std::vector<Cone>& cones) {
 
 }  // namespace
 
-OnChipShape whole_shape(std::span<const LayerPlan> layers, int blocks) {
+OnChipShape whole_shape(std::span<const LayerPlan> layers, int blocks, Split split) {
   const Division division(layers, blocks);
   OnChipShape shape = make_shape(layers, blocks, kOnChipWarps, division.tiles_of());
   shape.cluster = blocks > 1;
+  shape.split = split;
   shape.slots = std::max(shape.slots, division.span(0) * kTile);
   return shape;
 }
 
-OnChipStep pack_whole(std::span<const LayerPlan> layers, int blocks, const OnChipTarget& target,
-                      Image& image) {
+OnChipStep pack_whole(std::span<const LayerPlan> layers, int blocks, Split split,
+                      const OnChipTarget& target, Image& image) {
+  const OnChipShape shape = whole_shape(layers, blocks, split);
+  if (split != Split::none) {
+    return {.target = target,
+            .shape = shape,
+            .epilogue = layers.front().epilogue,
+            .split = pack_split(layers, shape.slots, image)};
+  }
   const Division division(layers, blocks);
   const auto locate = [&](std::int64_t layer, int /*block*/) {
     return [span = static_cast<std::uint32_t>(division.span(layer) * kTile)](std::uint32_t slot) {
       return (slot / span) << kRankShift | slot % span;
     };
   };
-  OnChipStep step =
-      pack(layers, whole_shape(layers, blocks), division.tiles_of(), locate, target, image);
+  OnChipStep step = pack(layers, shape, division.tiles_of(), locate, target, image);
   std::vector<Share> shares;
   for (std::int64_t boundary = 0; boundary <= std::ssize(layers); ++boundary) {
     for (int block = 0; block < blocks; ++block) shares.push_back(division.share(boundary, block));

@@ -314,6 +314,7 @@ class CudaBatch final : public Batch {
                           stop - step.first_layer,
                           done_ >= first_droppable_,
                           dying_,
+                          drops_ && stop == end && stop >= first_droppable_,
                           reads_input ? input() : SparseRows{}};
     if (stop == step.end_layer()) left_ = left_.subspan(1);
     rewrite(step.widths[call.end], 0,
