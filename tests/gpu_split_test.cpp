@@ -15,7 +15,8 @@ using cuda::Split;
 using generate::Form;
 using ::testing::ElementsAre;
 
-constexpr int kSplitNeurons = 208;
+/// Every warp has several tiles, which share panels.
+constexpr int kSplitNeurons = 560;
 
 /// They make the split guarded, and absolute.
 constexpr std::array kSplitBiases{0.0F, -0.05F};
@@ -85,6 +86,7 @@ TEST(SplitPlan, DependsOnTheClampTheBiasAndTheRangeOfTheWeights) {
   EXPECT_THAT(splits_of(network, "on_chip.split=0"), ElementsAre(Split::none));
   EXPECT_THAT(changed([](Layer& layer) { layer.bias = {-1e-4}; }), ElementsAre(Split::guarded));
   EXPECT_THAT(changed([](Layer& layer) { layer.clamp.high = 64; }), ElementsAre(Split::none));
+  EXPECT_THAT(changed([](Layer& layer) { layer.clamp.high = 1e-6; }), ElementsAre(Split::none));
   EXPECT_THAT(changed([](Layer& layer) { layer.clamp.low = -1; }), ElementsAre(Split::none));
   EXPECT_THAT(scaled(-7.9F), ElementsAre(Split::absolute));
   EXPECT_THAT(scaled(8), ElementsAre(Split::none));
@@ -97,6 +99,17 @@ TEST(SplitPlan, StartsAStepWhereTheSplitChanges) {
     if (++number / 2 == 1) layer.bias = {0};
   });
   EXPECT_THAT(splits_of(network), ElementsAre(Split::absolute, Split::guarded, Split::absolute));
+}
+
+TEST(SplitPlan, FollowsEachLayersOwnSetting) {
+  std::vector by_layer(6, Settings("family=on_chip on_chip.cluster=1"));
+  by_layer[0] = by_layer[1] = Settings("family=on_chip on_chip.cluster=1 on_chip.split=0");
+  const auto steps = cuda::schedule(
+      Planner(cuda::kTilingRules).plan(generate::radix_net({1024, 6}).layers()), 0,
+      {.choices = {.by_layer = std::make_shared<std::vector<Settings>>(by_layer)}, .rows = 2000});
+  ASSERT_EQ(steps.size(), 2);
+  EXPECT_EQ(steps[0].summary(2000).arithmetic, "TF32");
+  EXPECT_EQ(steps[1].summary(2000).arithmetic, "FP16");
 }
 
 TEST(SplitPlan, PutsEachHalfOfAPanelAndOfATileInAllTheBanks) {

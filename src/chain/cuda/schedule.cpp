@@ -151,7 +151,7 @@ std::span<const LayerPlan> of_one_kind(std::span<const LayerPlan> layers, std::s
   const auto kind = [&](std::size_t i) {
     const Settings& own = choices.at(first + i);
     const OnChipConfig config = OnChipConfig::of(own);
-    return std::tuple(own.allows(kOnChip), config.cluster, config.cone_depth);
+    return std::tuple(own.allows(kOnChip), config.cluster, config.cone_depth, config.split);
   };
   const auto first_kind = kind(0);
   std::size_t count = 1;
@@ -342,7 +342,7 @@ std::vector<Candidate> candidates_for(std::span<const Layer> layers, const Reque
   Problem problem = problem_of(plans.front(), request, {});
   std::vector<Settings> points;
   if (problem.pattern.all_tiled()) {
-    points = on_chip_candidates();
+    points = on_chip_candidates(split_for(plans.front(), request.target) != Split::none);
     if (problem.pattern.density() < kLeastDensity) problem.settings.families = blocked_families();
   }
   for (const Settings& point : family_candidates(problem)) {

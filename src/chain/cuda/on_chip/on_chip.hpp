@@ -130,7 +130,7 @@ int cone_slots(const OnChipTarget& target);
 
 Description describe(const OnChipStep& step, int layers, std::int64_t rows);
 
-std::vector<Settings> on_chip_candidates();
+std::vector<Settings> on_chip_candidates(bool can_split);
 
 struct OnChipCall {
   const OnChipStep& step;

@@ -21,9 +21,11 @@ Split split_for(const LayerPlan& layer, const Target& target) {
   if (target.element != ElementType::fp32 || target.strict_fp32 ||
       target.limits.largest_cluster == 1)
     return Split::none;
-  // With such a clamp no output is too large for fp16, or negative.
+  // With such a clamp no output is negative or too large for fp16, and the cap makes none too
+  // small.
   const auto [low, high, bias_always] = layer.epilogue;
-  if (low != 0 || high >= kActivationLimit || !bias_always) return Split::none;
+  if (low != 0 || high < kLeastActivation || high >= kActivationLimit || !bias_always)
+    return Split::none;
   if (2 * split_buffer_bytes(std::max(layer.inputs, layer.outputs), 8) > target.limits.shared_bytes)
     return Split::none;
   bool dwarfed = true;
@@ -47,7 +49,8 @@ Split split_for(const LayerPlan& layer, const Target& target) {
       if (misfits > 0 || bias > kLargestBias) return Split::none;
       // Once scaled, a small input loses less than 2^-23. Together they may lose that share of the
       // bias.
-      dwarfed = dwarfed && sums[i] <= kActivationScale * bias;
+      // What is left of a sum beside a bias of 2^-9 is never so small that its parts are both zero.
+      dwarfed = dwarfed && (sums[i] == 0 || std::max(sums[i], 2.0F) <= kActivationScale * bias);
     }
   }
   return dwarfed ? Split::absolute : Split::guarded;
