@@ -27,7 +27,7 @@ class Engine:
         merge_duplicates: For SciPy input, compute bit-identical rows once.
         memory: The bytes of the device for the plan and the rows in flight. The default is what
             it has free. What does not fit goes in slices.
-        strict_fp32: Multiply with FMA alone, and never as three TF32 products.
+        strict_fp32: Multiply with FMA alone, and never as three TF32 or fp16 products.
 
     Raises:
         DeviceError: The device is absent or short of memory.
