@@ -147,7 +147,7 @@ TEST_F(GpuChain, ALastWaveOfSmallerBlocksChangesNoBit) {
     const std::string settings = fmt::format(
         "family=on_chip on_chip.cone_depth=0 on_chip.cluster={} on_chip.split={} ", blocks, split);
     SCOPED_TRACE(settings);
-    const int rows = cuda::Limits::here().multiprocessors / blocks * 48 + 13;
+    const int rows = cuda::Limits{}.multiprocessors / blocks * 48 + 13;
     const cuda::OnChipStep step =
         steps_for(network, rows, settings).front().on_chip.value_or(cuda::OnChipStep{});
     ASSERT_GT(cuda::choose_launches(step.shape, 28, rows, step.target).back().row_blocks, 0);
