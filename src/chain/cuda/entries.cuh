@@ -44,7 +44,7 @@ __device__ void for_each_entry(const SparseRows& input, int first_row, int rows,
   constexpr int kAtOnce = 12;
   constexpr int kLanes = 16;  // To a row.
   const auto thread = static_cast<int>(threadIdx.x);
-  for (unsigned i = thread; i < cleared.size(); i += blockDim.x) cleared.data()[i] = {};
+  for (unsigned i = thread; i < cleared.size(); i += blockDim.x) cleared[i] = {};
   __syncthreads();
   for (int row = thread / kLanes; row < rows; row += warp_count() * kWarp / kLanes) {
     const std::int64_t begin = input.offsets[first_row + row];

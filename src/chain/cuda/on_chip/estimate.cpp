@@ -136,9 +136,10 @@ std::vector<Settings> on_chip_candidates(bool can_split) {
                                   .by("on_chip.skip_zeros", {kAuto, 0})
                                   .points();
   SettingsGrid in_tf32("family=on_chip on_chip.cone_depth=0 on_chip.cluster=1 on_chip.split=0");
-  if (can_split)
+  if (can_split) {
     std::ranges::copy(in_tf32.by("on_chip.skip_zeros", {kAuto, 0}).points(),
                       std::back_inserter(all));
+  }
   SettingsGrid cones("family=on_chip on_chip.cluster=0");
   cones.by("on_chip.cone_depth", {2, 3, 4, 5, 6})
       .by("on_chip.cone_warps", {8, 16})
