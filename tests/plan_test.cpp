@@ -81,6 +81,7 @@ TEST(Plan, ChoosesFamiliesFromTheDevicesLimits) {
         .kernel;
   };
   EXPECT_THAT(tail(1024, {}), ::testing::StartsWith("on chip"));
+  EXPECT_THAT(tail(1024, {}), ::testing::HasSubstr("16 rows a block"));
   EXPECT_THAT(tail(4096, cuda::Limits{}.portable()), ::testing::StartsWith("streamed"));
 }
 

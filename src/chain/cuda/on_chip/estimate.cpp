@@ -9,23 +9,14 @@
 namespace sparseline::cuda {
 namespace {
 
-// Fitted on an H100.
-constexpr double kRemoteBytesPerClock = 8;  // From the shared memory of a cluster.
+constexpr double kRemoteBytesPerClock = 11;  // From the shared memory of a cluster.
 constexpr double kBarrierClocks = 300;
-constexpr double kClocksPerRank = 160;  // More for a cluster's barrier.
-
-/// Of record_clocks, for a kernel that need not wait for its inputs.
-double record_share(const OnChipShape& shape, const Target& target) {
-  if (shape.split != Split::none) return 0.57;
-  return target.element == ElementType::fp32 && !target.strict_fp32 ? 0.91 : 1;
-}
+constexpr double kClusterBarrierClocks = 800;
+constexpr double kSplitShare = 0.7;  // Of the clocks of a record in TF32.
 
 /// In a wave. A cluster lies within one group of multiprocessors, which leaves some of them over.
 int row_blocks_at_once(const OnChipShape& shape, const Limits& limits) {
-  constexpr int kGroup = 16;  // A few have two more.
-  const int most = limits.multiprocessors / shape.parts;
-  if (shape.parts <= 2) return most;
-  return std::max(1, std::min(most - 1, limits.multiprocessors / kGroup * (kGroup / shape.parts)));
+  return std::max(1, limits.multiprocessors / shape.parts - (shape.parts > 2 ? 1 : 0));
 }
 
 int block_rows(int fragments, const Target& target) {
@@ -45,13 +36,13 @@ Cost cost_with(const OnChipShape& shape, int fragments, int layers, std::int64_t
   const double weights = records * record_bytes(target.element);
   const double held = 4.0 * shape.slots * fragments * kFragmentColumns;
   const double remote = shape.cluster ? held * (shape.parts - 1) / shape.parts : 0;
-  const double one_record = record_clocks(fragments, target) * record_share(shape, target);
+  const double one_record =
+      record_clocks(fragments, target) * (shape.split == Split::none ? 1 : kSplitShare);
   const auto wave_seconds = [&](std::int64_t active) {
-    const double clocks =
-        std::hypot(records * one_record / kSchedulers, remote / kRemoteBytesPerClock);
+    const double clocks = records * one_record / kSchedulers + remote / kRemoteBytesPerClock;
     const double layer =
         std::max(clocks / limits.clock, l2_seconds(real(active) * weights, limits)) +
-        (kBarrierClocks + (shape.cluster ? kClocksPerRank * shape.parts : 0)) / limits.clock;
+        (shape.cluster ? kClusterBarrierClocks : kBarrierClocks) / limits.clock;
     return kBlockSeconds + layers * layer + 2 * held / kL2BytesPerClock / limits.clock;
   };
   const double last_wave = blocks % at_once == 0 ? 0 : wave_seconds(blocks % at_once);
@@ -87,8 +78,8 @@ std::array<OnChipLaunch, 2> choose_launches(const OnChipShape& shape, int layers
     return {launch_of(*pinned, 0, rows)};
   std::array<OnChipLaunch, 2> best{
       launch_of(fastest_fragments(shape, layers, rows, target), 0, rows)};
-  // The blocks of cones do not come in waves of rows.
-  if (shape.parts > 1 && !shape.cluster) return best;
+  // Cones come in no waves of rows, and a wrong guess for larger clusters would cost a whole wave.
+  if (shape.parts > (shape.cluster ? 2 : 1)) return best;
   for (int fragments = 2; fragments <= kMostFragments; ++fragments) {
     const int wave = row_blocks_at_once(shape, target.limits) * block_rows(fragments, target);
     const std::int64_t full = rows / wave * wave;
