@@ -12,14 +12,14 @@ std::array<float, kTile>& line_of(LayerPlan& plan, std::int32_t line) {
 }
 
 /// Calls visit(outputs, lines) for each tile, where lines[input] is the line of each of its inputs.
-/// What no weight will fill is zero by then.
+/// The lines that pad a panel are zero by then.
 void for_each_tile(const Tiling& tiling, std::int64_t inputs, LayerPlan& plan, const auto& visit) {
   std::vector<std::int32_t> lines(inputs);
   for (std::int32_t tile = 0; tile < plan.tiles(); ++tile) {
     const auto& outputs = tiling.tiles[tile].outputs;
     for (std::int32_t block = plan.tile_start[tile]; block < plan.tile_start[tile + 1]; ++block) {
       const Panel& panel = plan.panels[block];
-      if (outputs.size() < kTile || panel[kTile - 2] == panel.back()) plan.blocks[block] = {};
+      if (panel[kTile - 2] == panel.back()) plan.blocks[block] = {};
       // Backwards, so that an input repeated as padding keeps its first place.
       for (int k = kTile - 1; k >= 0; --k) lines[panel[k]] = block * kTile + k;
     }
@@ -73,6 +73,9 @@ void copy_by_input(const ByOutput& weights, const Tiling& tiling, LayerPlan& pla
       for (int k = 0; k < kTile; ++k) line[k] = row[places[k]];
     }
   }
+}
+
+void pad_short_tiles(const Tiling& tiling, LayerPlan& plan) {
   for (std::int32_t tile = 0; tile < plan.tiles(); ++tile) {
     const std::size_t outputs = tiling.tiles[tile].outputs.size();
     for (auto line = plan.tile_start[tile] * kTile;
@@ -92,6 +95,7 @@ void fill_blocks(const ByOutput& weights, const Tiling& tiling, LayerPlan& plan)
   }
   plan.blocks.resize(plan.panels.size());
   (weights.is_view() ? copy_by_input : copy_by_output)(weights, tiling, plan);
+  pad_short_tiles(tiling, plan);
 }
 
 }  // namespace sparseline

@@ -26,18 +26,15 @@ class Image {
     std::shared_ptr<const void> owner;
   };
 
+  /// Each array starts a cache line.
   template <class T, class Allocator>
   Offset<T> add(std::vector<T, Allocator> values) {
-    const auto owner = std::make_shared<decltype(values)>(std::move(values));
-    return {add(std::as_bytes(std::span(*owner)), owner)};
-  }
-
-  /// Returns the offset of the bytes, which starts a cache line.
-  std::size_t add(std::span<const std::byte> bytes, std::shared_ptr<const void> owner) {
     constexpr std::size_t kAlignment = 256;
-    pieces_.push_back({size_, bytes, std::move(owner)});
+    const auto owner = std::make_shared<decltype(values)>(std::move(values));
+    const auto bytes = std::as_bytes(std::span(*owner));
+    pieces_.push_back({size_, bytes, owner});
     size_ += (bytes.size() + kAlignment - 1) / kAlignment * kAlignment;
-    return pieces_.back().offset;
+    return {pieces_.back().offset};
   }
 
   [[nodiscard]] const std::vector<Piece>& pieces() const { return pieces_; }

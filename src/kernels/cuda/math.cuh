@@ -71,6 +71,10 @@ __device__ T* address(const Activations& lines, std::int64_t row, std::int64_t s
                               lines.index(row, slot));
 }
 
+__device__ inline Word shared_address(const void* pointer) {
+  return static_cast<Word>(__cvta_generic_to_shared(pointer));
+}
+
 /// NaN stays NaN.
 __device__ inline float clamp(float sum, const Epilogue& epilogue) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(sum) : "f"(epilogue.low));

@@ -66,10 +66,8 @@ TileUnit tile_unit(const Target& target) {
 
 // The bytes are left unset so that the threads that write them share the page faults.
 Records::Records(std::int64_t count, ElementType type)
-    : type_(type),
-      size_((count + kRecordsAhead) * record_bytes(type)),
-      bytes_(new std::byte[size_]) {
-  std::fill(bytes_.get() + count * record_bytes(type), bytes_.get() + size_, std::byte{});
+    : type_(type), bytes_((count + kRecordsAhead) * record_bytes(type)) {
+  std::fill(bytes_.begin() + count * record_bytes(type), bytes_.end(), std::byte{});
 }
 
 RecordHeader& Records::header(std::int64_t record) {
@@ -100,10 +98,6 @@ void Records::tag(std::int64_t record, std::uint32_t flags, std::uint32_t tile_n
     lane[0] |= flags;
     lane[1] |= tile_number << kTagShift;
   }
-}
-
-Offset<std::byte> Records::add_to(Image& image) const {
-  return {image.add({bytes_.get(), size_}, bytes_)};
 }
 
 }  // namespace sparseline::cuda

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory>
 
+#include "core/unset.hpp"
 #include "kernels/cuda/image.hpp"
 #include "kernels/cuda/target.hpp"
 #include "pattern/tiling.hpp"
@@ -71,12 +71,11 @@ class Records {
 
   RecordHeader& header(std::int64_t record);
 
-  Offset<std::byte> add_to(Image& image) const;
+  Offset<std::byte> move_to(Image& image) && { return image.add(std::move(bytes_)); }
 
  private:
   ElementType type_;
-  std::size_t size_;
-  std::shared_ptr<std::byte[]> bytes_;
+  UnsetVector<std::byte> bytes_;
 };
 
 }  // namespace sparseline::cuda

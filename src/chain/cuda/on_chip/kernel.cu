@@ -123,9 +123,9 @@ class Walker {
       : a_(a),
         cursor_(a.records, first_record, lane_id() % 4),
         row_block_(row_block),
-        in_(static_cast<Word>(__cvta_generic_to_shared(shared + lane_id() / 4))),
-        out_(static_cast<Word>(__cvta_generic_to_shared(
-            shared + a.buffer_words + lane_id() / 4 * C::kLineWords + lane_id() % 4 * 2))) {}
+        in_(shared_address(shared + lane_id() / 4)),
+        out_(shared_address(shared + a.buffer_words + lane_id() / 4 * C::kLineWords +
+                            lane_id() % 4 * 2)) {}
 
   /// The pairs and the panels change roles at every step, so that nothing is copied.
   __device__ void run(const BlockExtent& extent) {

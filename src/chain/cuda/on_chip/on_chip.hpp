@@ -23,6 +23,11 @@ inline constexpr unsigned kRankShift = 16;
 // an odd number of blocks gets one more, of zeros.
 inline constexpr int kOnChipWarps = 16;  // On a multiprocessor, which the registers allow.
 
+/// The warps take a part's tiles in order, and evenly.
+constexpr int first_of_warp(std::int64_t tiles, int warp, int warps = kOnChipWarps) {
+  return static_cast<int>(tiles * warp / warps);
+}
+
 /// The tiles that one part of an on-chip step loads before a layer, or stores after one.
 struct alignas(8) Share {
   std::int32_t first;  ///< In the step's list of tiles.

@@ -27,8 +27,8 @@ struct Work {
   int first;
 
   Work(const LayerPlan& of_layer, std::span<const std::int32_t> all, int warp, int warps)
-      : layer(of_layer), first(static_cast<int>(std::ssize(all) * warp / warps)) {
-    tiles = all.subspan(first, all.size() * (warp + 1) / warps - first);
+      : layer(of_layer), first(first_of_warp(std::ssize(all), warp, warps)) {
+    tiles = all.subspan(first, first_of_warp(std::ssize(all), warp + 1, warps) - first);
   }
 
   [[nodiscard]] std::int64_t records() const {
@@ -114,7 +114,7 @@ OnChipStep pack(std::span<const LayerPlan> layers, const OnChipShape& shape,
           .write(records, starts[layer * streams + stream], locate(layer, stream / shape.warps));
     }
   });
-  step.records = records.add_to(image);
+  step.records = std::move(records).move_to(image);
   step.starts = image.add(std::move(starts));
   return step;
 }

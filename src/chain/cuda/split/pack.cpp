@@ -29,16 +29,11 @@ void write_parts(const Block& block, std::array<SplitRecord::Fragment, 2>& fragm
   }
 }
 
-/// The first of a warp's tiles.
-std::int32_t first_tile(const LayerPlan& layer, int warp) {
-  return layer.tiles() * warp / kOnChipWarps;
-}
-
 /// Writes one warp's records. `out` is empty for the last layer, which writes no lines.
 void write_records(const LayerPlan& layer, int warp, std::span<const std::uint16_t> in,
                    std::span<const std::uint16_t> out, SplitRecord* record) {
-  const std::int32_t first = first_tile(layer, warp);
-  const std::int32_t end = first_tile(layer, warp + 1);
+  const std::int32_t first = first_of_warp(layer.tiles(), warp);
+  const std::int32_t end = first_of_warp(layer.tiles(), warp + 1);
   for (std::int32_t tile = first; tile < std::max(end, first + 1); ++tile, ++record) {
     const auto panels = layer.panels_of(tile);
     const bool fresh = tile == first || panels[0] != layer.panels_of(tile - 1)[1];
@@ -71,7 +66,8 @@ SplitLayers pack_split(std::span<const LayerPlan> layers, int slots, Image& imag
   for (int warp = 0; warp < kOnChipWarps; ++warp) {
     for (std::int64_t i = 0; i < depth; ++i) {
       starts[i * kOnChipWarps + warp] = count;
-      count += std::max(1, first_tile(layers[i], warp + 1) - first_tile(layers[i], warp));
+      const std::int32_t tiles = layers[i].tiles();
+      count += std::max(1, first_of_warp(tiles, warp + 1) - first_of_warp(tiles, warp));
     }
   }
   // They are left unset so that the threads share the page faults. The kernel loads one ahead.

@@ -21,7 +21,7 @@ struct Planes {
 
   /// What this lane adds to the offset of a line, for Matrices in the first fragment.
   [[nodiscard]] __device__ Word lane_address() const {
-    return static_cast<Word>(__cvta_generic_to_shared(start)) + lane_id() / kTile * plane_bytes;
+    return shared_address(start) + lane_id() / kTile * plane_bytes;
   }
 
   /// Lane 4g + t reads slots 4t to 4t + 3 of a tile, in row g of each fragment. The last block

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "chain/cuda/split/split.hpp"
+#include "chain/cuda/on_chip/on_chip.hpp"
 
 namespace sparseline::cuda {
 namespace {
@@ -26,8 +26,8 @@ Split split_for(const LayerPlan& layer, const Target& target) {
   const auto [low, high, bias_always] = layer.epilogue;
   if (low != 0 || high < kLeastActivation || high >= kActivationLimit || !bias_always)
     return Split::none;
-  if (2 * split_buffer_bytes(std::max(layer.inputs, layer.outputs), 8) > target.limits.shared_bytes)
-    return Split::none;
+  const OnChipShape shape{.split = Split::guarded, .slots = std::max(layer.inputs, layer.outputs)};
+  if (shape.shared_bytes(1) > target.limits.shared_bytes) return Split::none;
   bool dwarfed = true;
   for (std::int32_t tile = 0; tile < layer.tiles(); ++tile) {
     if (layer.panels_of(tile).size() != 2) return Split::none;

@@ -20,7 +20,7 @@ class Decoder {
     masks_ = {compact::opaque(masks.x), compact::opaque(masks.y)};
     offset_ = header.offsets[lane_id()];
     modulus_ = compact::opaque(modulus_for(vectors));
-    values_ = compact::shared_address(record + kHeaderVectors);
+    values_ = shared_address(record + kHeaderVectors);
     repeat_first_lines(record + kHeaderVectors, record + vectors);
   }
 

@@ -49,10 +49,6 @@ __device__ T opaque(T value) {
 /// again.
 __device__ inline int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
 
-__device__ inline Word shared_address(const void* pointer) {
-  return static_cast<Word>(__cvta_generic_to_shared(pointer));
-}
-
 __device__ inline void store_shared(Word address, Bits value) {
   asm volatile("st.shared.u16 [%0], %1;" ::"r"(address), "h"(value) : "memory");
 }

@@ -4,8 +4,6 @@
 namespace sparseline::cuda::delta {
 namespace {
 
-using compact::shared_address;
-
 /// The octets that a thread has on their way.
 constexpr int kDepth = 4;
 

@@ -6,7 +6,6 @@
 namespace sparseline::cuda::scattered {
 
 using compact::Bits;
-using compact::shared_address;
 using compact::store_shared;
 
 /// Calls visit(i, cursor) for the weights of an octet.

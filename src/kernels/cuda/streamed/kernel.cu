@@ -114,10 +114,10 @@ class PanelQueue {
 #pragma unroll
       for (int w = 0; w < kWords; ++w) (*to)[w] = half(2 * w) | half(2 * w + 1) << 16U;
     } else if constexpr (!kGapped && kWords == 4) {
-      asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(
-                       static_cast<Word>(__cvta_generic_to_shared(to))),
-                   "l"(starts_[0] + offset), "l"(policy_)
-                   : "memory");
+      asm volatile(
+          "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+          "l"(starts_[0] + offset), "l"(policy_)
+          : "memory");
     } else {
 #pragma unroll
       for (int i = 0; i < kStarts; ++i) {

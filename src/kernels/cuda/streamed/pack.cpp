@@ -91,7 +91,7 @@ void Streamed::pack(const LayerPlan& layer, Image& image) {
   if (std::ssize(singles) == layer.tiles()) {
     single_tiles = {layer.tiles(), image.add(std::move(singles))};
   }
-  records = written.add_to(image);
+  records = std::move(written).move_to(image);
   epilogue = layer.epilogue;
 }
 
