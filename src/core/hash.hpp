@@ -1,6 +1,9 @@
 #pragma once
 
+#include "core/read_ahead.hpp"
+
 #define XXH_INLINE_ALL
+#define XXH_PREFETCH_DIST sparseline::kReadAheadBytes
 #include <xxhash.h>
 
 #include <cstdint>

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <functional>
-#include <numeric>
 
 #include "core/fail.hpp"
 #include "core/matrix_tools.hpp"
 #include "core/parallel.hpp"
+#include "core/read_ahead.hpp"
 
 namespace sparseline {
 namespace {
@@ -20,6 +19,34 @@ struct Arrays {
 
 constexpr std::int64_t kRowsPerTask = 2048;
 
+/// Counts, unlike searches, are vectorized. Rows may be short, so these run across their ends.
+bool check_rows(const SparseMatrix& matrix, std::int64_t begin, std::int64_t end) {
+  const std::int64_t first = matrix.offsets()[begin];
+  const auto indices = matrix.indices().subspan(first, matrix.offsets()[end] - first);
+  const auto values = matrix.values().subspan(first);
+  if (indices.empty()) return true;
+  const auto is_outside = [columns = static_cast<std::uint32_t>(matrix.columns())](
+                              std::uint32_t column) { return column >= columns; };
+  int outside = int{is_outside(indices[0])};
+  int zeros = int{values[0] == 0};
+  std::int64_t descents = 0;
+  const auto count = [&](std::size_t i) {
+    outside |= int{is_outside(indices[i])};
+    zeros |= int{values[i] == 0};
+    descents += int{indices[i] <= indices[i - 1]};
+  };
+  for_each_reading_ahead(1, indices.size(), count, indices.data(), values.data());
+  if (outside != 0) {
+    fail("column {} is outside a matrix of {} columns", *std::ranges::find_if(indices, is_outside),
+         matrix.columns());
+  }
+  for (std::int64_t row = begin; row < end; ++row) {
+    const std::int64_t i = matrix.offsets()[row] - first;
+    if (i > 0 && !matrix.indices(row).empty()) descents -= int{indices[i] <= indices[i - 1]};
+  }
+  return zeros == 0 && descents == 0;
+}
+
 /// Throws unless the arrays are a CSR matrix. Returns whether it is in canonical form too.
 bool check(const SparseMatrix& matrix) {
   const auto offsets = matrix.offsets();
@@ -30,20 +57,7 @@ bool check(const SparseMatrix& matrix) {
   check_shape(matrix.rows(), matrix.columns());
   std::atomic<bool> canonical = true;
   parallel_ranges(matrix.rows(), kRowsPerTask, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t row = begin; row < end; ++row) {
-      const auto indices = matrix.indices(row);
-      if (indices.empty()) continue;
-      // A count, unlike a search, is vectorized.
-      const bool ascends = std::inner_product(indices.begin() + 1, indices.end(), indices.begin(),
-                                              0, std::plus{}, std::less_equal{}) == 0;
-      const auto [least, most] = ascends ? std::ranges::minmax({indices.front(), indices.back()})
-                                         : std::ranges::minmax(indices);
-      if (least < 0 || most >= matrix.columns()) {
-        fail("column {} is outside a matrix of {} columns", least < 0 ? least : most,
-             matrix.columns());
-      }
-      if (!ascends || std::ranges::count(matrix.values(row), 0.0F) != 0) canonical = false;
-    }
+    if (!check_rows(matrix, begin, end)) canonical = false;
   });
   return canonical;
 }

@@ -7,13 +7,15 @@
 #include "core/layer_checks.hpp"
 #include "core/limits.hpp"
 #include "core/parallel.hpp"
+#include "core/read_ahead.hpp"
 
 namespace sparseline {
 namespace {
 
 bool all_finite(std::span<const float> values) {
   int faults = 0;  // Unlike a search, this is vectorized.
-  for (const float value : values) faults |= static_cast<int>(!std::isfinite(value));
+  const auto count = [&](std::size_t i) { faults |= int{!std::isfinite(values[i])}; };
+  for_each_reading_ahead(0, values.size(), count, values.data());
   return faults == 0;
 }
 

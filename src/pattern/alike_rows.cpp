@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "core/read_ahead.hpp"
 #include "pattern/distinct_keys.hpp"
 
 namespace sparseline {
@@ -11,7 +12,9 @@ Groups alike_rows(const SparseMatrix& matrix, std::span<const std::int32_t> row_
   DistinctKeys patterns;
   std::vector<std::int32_t> group_of(rows);
   for (std::int32_t row = 0; row < rows; ++row) {
-    group_of[row] = patterns.number_of(matrix.indices(row_of.empty() ? row : row_of[row]));
+    const auto indices = matrix.indices(row_of.empty() ? row : row_of[row]);
+    read_ahead(indices.data(), indices.size());
+    group_of[row] = patterns.number_of(indices);
   }
   Groups groups{std::vector<std::int32_t>(patterns.size() + 1), Neurons(rows)};
   for (const std::int32_t group : group_of) ++groups.starts[group];

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/read_ahead.hpp"
+
 namespace sparseline {
 namespace {
 
@@ -59,11 +61,9 @@ void copy_by_input(const ByOutput& weights, const Tiling& tiling, LayerPlan& pla
     });
   });
   constexpr std::int32_t kAhead = 16;
-  constexpr int kValuesAhead = 512;
   for (std::int32_t input = 0, i = 0; input < weights.columns(); ++input) {
     const auto row = weights.by_input().values(input);
-    for (const int line : {0, 1})
-      __builtin_prefetch(row.data() + kValuesAhead + kTile * line, 0, 2);
+    read_ahead(row.data(), row.size());
     for (; i < next[input]; ++i) {
       const Copy ahead = copies[std::min(i + kAhead, next.back() - 1)];
       __builtin_prefetch(&sources[ahead.source]);
