@@ -171,9 +171,8 @@ TEST(CompactSchedules, ForManyRowsKeepWithinTheWorkspace) {
           compact::choose_wide_schedule({tiling, 100, {4224, 384}, 100}, rows, limits);
       EXPECT_LE(schedule.shared_bytes(), limits.shared_bytes);
       EXPECT_GE(schedule.padded_rows(), rows);
-      const std::size_t sums =
-          sizeof(float) * schedule.split_blocks() * schedule.rows() * compact::kWideOutputs;
-      EXPECT_LE(schedule.sums_at() + sums, wide_workspace_bytes(tiling, rows, limits));
+      EXPECT_LE(schedule.sums_at() + schedule.sum_bytes(),
+                wide_workspace_bytes(tiling, rows, limits));
     }
   }
 }
@@ -181,7 +180,8 @@ TEST(CompactSchedules, ForManyRowsKeepWithinTheWorkspace) {
 TEST(CompactSchedules, ForManyRowsSplitOnlyARaggedLastWave) {
   const cuda::Limits limits;
   const auto schedule =
-      compact::choose_wide_schedule({{14336, 4096}, 100, {4224, 384}, 100}, 512, limits);
+      compact::choose_wide_schedule({{14336, 4096}, 100, {4224, 384}, 100}, 384, limits,
+                                    compact::Pins(Settings("compact.chunks=2")));
   EXPECT_EQ(schedule.unsplit_blocks(), limits.multiprocessors);
   EXPECT_GT(schedule.splits, 1);
 }
@@ -397,7 +397,8 @@ TEST_P(CompactLinears, AreRightWithEveryScheduleForManyRows) {
   }
   // A little more than a wave of blocks.
   const int output_blocks = cuda::Limits::here().multiprocessors / 3 + 1;
-  const Definition wide = define(output_blocks * compact::kWideOutputs + 37, 150);
+  const Definition wide =
+      define(output_blocks * compact::block_strips(1) * compact::kTileOutputs + 37, 150);
   const Matrix x = input(2 * compact::kChunkRows + 5, 150, 0);
   const Linear linear =
       make(wide, fmt::format("{} compact.wide=1 compact.chunks=1 compact.splits=2", kDirect));

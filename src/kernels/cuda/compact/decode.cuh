@@ -3,8 +3,9 @@
 // The kernels of a format whose records are copied to shared memory and decoded there. It supplies
 // a Decoder:
 //   Decoder(scratch), kScratchBytes
+//   prepare(record, vectors)  may write to the record's slot
 //   open(record, vectors)
-//   fragment(step, half)    the operand for 16 outputs and 16 inputs; asked for in this order
+//   fragment(step, half)      the operand for 16 outputs and 16 inputs; asked for in this order
 //   close()
 // In step s, lane 4g + t has inputs 32 (s / 2) + 8t + 4 (s % 2) and the three after it. So its
 // operands from x are vectors as they lie in memory.
@@ -101,6 +102,7 @@ class DecodingReader {
 
   __device__ void open() {
     const auto record = stream_.next();
+    Decoder::prepare(record.data, record.vectors);
     decoder_.open(record.data, record.vectors);
   }
 
@@ -124,36 +126,7 @@ class DecodingReader {
     });
   }
 
-  template <bool kBf16, std::size_t kChunks>
-  __device__ void multiply_wide(SharedInputs inputs, WideSums<kChunks>& sums) {
-#pragma unroll
-    for (int input = 0; input < kTileInputs; input += kBatchInputs) {
-      std::array<uint4, kBatchInputs / 8> weights;
-#pragma unroll
-      for (int i = 0; i < kBatchInputs / 8; ++i) {
-        const uint4 own = decoder_.fragment(input / 16 + i / 2, i % 2);
-        weights[i] = {opaque(own.x), opaque(own.y), opaque(own.z), opaque(own.w)};
-      }
-      wait_for_products();
-      begin_products();
-#pragma unroll
-      for (int i = 0; i < kBatchInputs / 8; ++i) {
-#pragma unroll
-        for (int chunk = 0; chunk < kChunks; ++chunk) {
-          wgmma<kBf16>(sums[i % 2][chunk], weights[i],
-                       inputs.descriptor(64 * chunk, input + i / 2 * 16));
-        }
-      }
-      commit_products();
-    }
-    decoder_.close();
-  }
-
  private:
-  /// Decoded while the products of as many before them run. Those still read their registers, so a
-  /// tile must have two batches or more.
-  static constexpr int kBatchInputs = 32;
-
   Decoder decoder_;
   RecordStream<kStrips> stream_;
 };

@@ -36,6 +36,9 @@ struct Format {
   /// A multiprocessor's clocks for a tile with a record of this length, whatever the rows.
   double (*clocks)(double vectors);
 
+  /// Whether the sparse tensor cores take it, at about twice the rate.
+  bool sparse_products = false;
+
   /// Null in a build without CUDA.
   const Launches* launches = nullptr;
 };

@@ -32,18 +32,21 @@ bool has_library() {
 
 /// The packing's time goes in steps, so it is followed until cuBLAS has won twice running.
 std::int64_t most_direct_rows(const Layer& layer) {
-  constexpr std::int64_t kVeryMany = 8192;
+  // With more, the blocks of a wave share too few inputs in the L2 cache.
+  constexpr std::int64_t kVeryMany = 4096;
+  // A dense copy is kept so that no call is slower than dense, so it gets the near ties.
+  const double margin = layer.dense ? 1.05 : 1;
   std::int64_t last_won = 0;
   int losses = 0;
   for (std::int64_t rows = 1; rows <= kVeryMany; rows += std::clamp<std::int64_t>(rows, 1, 64)) {
-    if (layer.packing->seconds(rows) < library_seconds(layer, rows)) {
+    if (margin * layer.packing->seconds(rows) < library_seconds(layer, rows)) {
       last_won = rows;
       losses = 0;
     } else if (++losses == (layer.dense ? 1 : 2)) {
-      return last_won;
+      break;
     }
   }
-  return std::numeric_limits<std::int64_t>::max();
+  return last_won;
 }
 
 int strips_of_a_part(const Tiling& tiling) {
@@ -117,7 +120,7 @@ void Layer::prepare() const {
 }
 
 double Layer::dense_seconds(std::int64_t rows) const {
-  constexpr double kEfficiency = 0.72;
+  constexpr double kEfficiency = 0.8;
   constexpr double kLeastSeconds = 4e-6;
   const Limits& limits = target.limits;
   const double bytes = dense_bytes(tiling);

@@ -11,7 +11,6 @@
 //   kTwists                       whether it is short of the L1 cache's bandwidth
 
 #include "kernels/cuda/compact/split_k.cuh"
-#include "kernels/cuda/compact/wgmma.cuh"
 
 namespace sparseline::cuda::compact {
 

@@ -78,6 +78,7 @@ struct Workload {
   double mean_vectors;  ///< Of a record.
   Footprint footprint;
   double tile_clocks;
+  bool sparse_products = false;
 };
 
 /// What a test fixes of a schedule.

@@ -17,7 +17,7 @@ class Tiled final : public Packing {
       : format_(format),
         limits_(source.target.limits),
         workload_{source.tiling, mean_vectors, format.footprint(longest),
-                  format.clocks(mean_vectors)},
+                  format.clocks(mean_vectors), format.sparse_products},
         pins_(source.settings) {}
 
   void store(Records records, Image& image) {
@@ -63,7 +63,7 @@ class Tiled final : public Packing {
   [[nodiscard]] Description describe(std::int64_t rows) const override {
     if (const auto wide = wide_schedule(rows)) {
       return {fmt::format("{}, wgmma, {} rows x {} outputs, split-K over {} blocks{}", format_.name,
-                          wide->rows(), kWideOutputs, wide->splits,
+                          wide->rows(), wide->outputs(), wide->splits,
                           wide->splits > 1 && wide->unsplit > 0 ? " in the last wave" : ""),
               "FP16"};
     }

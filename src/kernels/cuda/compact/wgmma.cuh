@@ -17,6 +17,10 @@ struct SharedInputs {
 
   Word address;
 
+  [[nodiscard]] __device__ SharedInputs from(int input) const {
+    return {address + input / 8 * kMatrixBytes};
+  }
+
   [[nodiscard]] __device__ std::uint64_t descriptor(int row, int input) const {
     const Word start = address / 16 + (row / 8 * kGroupBytes + input / 8 * kMatrixBytes) / 16;
     return std::uint64_t{kGroupBytes / 16} << 32U | (start + (Word{kMatrixBytes / 16} << 16U));
@@ -62,16 +66,16 @@ __device__ void wgmma(ChunkSums& sums, uint4 weights, std::uint64_t inputs, Word
 #undef SPARSELINE_WGMMA
 #undef SPARSELINE_EIGHT
 
-/// The sums of a strip's upper and lower 16 outputs.
-template <std::size_t kChunks>
-using WideSums = std::array<std::array<ChunkSums, kChunks>, 2>;
+/// The sums of a strip's upper and lower 16 outputs, or of one such half.
+template <std::size_t kHalves, std::size_t kChunks>
+using WideSums = std::array<std::array<ChunkSums, kChunks>, kHalves>;
 
 /// Keeps the compiler from moving its own use of the sums in among running products.
-template <std::size_t kChunks>
-__device__ void fence(WideSums<kChunks>& sums) {
+template <std::size_t kHalves, std::size_t kChunks>
+__device__ void fence(WideSums<kHalves, kChunks>& sums) {
 #pragma unroll
-  for (std::size_t i = 0; i < 2 * kChunks * 32; ++i) {
-    asm volatile("" : "+f"(sums[i / 32 % 2][i / 64][i % 32])::"memory");
+  for (std::size_t i = 0; i < kHalves * kChunks * 32; ++i) {
+    asm volatile("" : "+f"(sums[i / 32 % kHalves][i / 32 / kHalves][i % 32])::"memory");
   }
 }
 

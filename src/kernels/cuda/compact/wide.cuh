@@ -1,13 +1,19 @@
 #pragma once
 
-// The product for many rows on Hopper, for any format. Each warp decodes a strip, while the tensor
-// cores work on what it decoded before. The warps of a block share the inputs.
+// The product for many rows on Hopper, for any format. Eight warps each decode a strip or half of
+// one, while the tensor cores work on what they decoded before. Four more feed them.
 //
-// A Reader of multiply.cuh, for one strip, also supplies:
-//   multiply_wide<kBf16>(inputs, sums)   starts the tile's products, when the last tile's are done
+// A format supplies a WideReader<kHalves>, which takes a tile in batches of kBatchInputs:
+//   arrange(inputs)                          as in multiply.cuh
+//   prepare(record, vectors)                 by a feeding warp
+//   WideReader(scratch, first_half)
+//   open(record, vectors)
+//   decode(batch)                            gives the batch's operands
+//   multiply<kBf16>(operands, inputs, sums)  starts their products
+//   close()
 
 #include "kernels/cuda/compact/multiply.cuh"
-#include "kernels/cuda/compact/wide_schedule.hpp"
+#include "kernels/cuda/compact/ring.cuh"
 
 namespace sparseline::cuda::compact {
 
@@ -36,89 +42,85 @@ __global__ void arrange_inputs(const __grid_constant__ Product product, int grou
   }
 }
 
-/// A block's inputs, which its first thread copies to a ring of stages.
-template <int kChunks>
-class InputRing {
+/// The products of one batch still read their registers while the next is decoded.
+inline constexpr int kBatchInputs = kTileInputs / 2;
+
+/// The WideReader of a Decoder of decode.cuh.
+template <class Decoder, int kHalves>
+class DecodingWideReader {
  public:
-  __device__ InputRing(const WideSchedule& schedule, const std::byte* first, int steps)
-      : start_(shared_address(WarpMemory(0, 0).inbox())),
-        schedule_(schedule),
-        next_(first),
-        steps_(steps) {
-    if (threadIdx.x < kStages) {
-      filled(threadIdx.x).init(1);
-      emptied(threadIdx.x).init(kWideWarps);
-    }
-    __syncthreads();
-    wait_then_admit_next_kernel();
-    for (int step = 0; step < kAhead; ++step) request(step);
+  using Operands = std::array<uint4, kBatchInputs / 16 * kHalves>;
+
+  __device__ static void arrange(auto& /*inputs*/) {}
+  __device__ static void prepare(uint4* record, unsigned vectors) {
+    Decoder::prepare(record, vectors);
   }
 
-  /// A warp has finished all products before those of the step before.
-  __device__ SharedInputs take(int step) {
-    if (step >= kStages - kAhead && lane_id() == 0) emptied(step + kAhead).arrive();
-    request(step + kAhead);
-    filled(step).wait(step / kStages % 2);
-    return {stage(step)};
+  __device__ DecodingWideReader(uint4* scratch, int first_half)
+      : decoder_(scratch), first_half_(first_half) {}
+
+  __device__ void open(const uint4* record, unsigned vectors) { decoder_.open(record, vectors); }
+
+  __device__ Operands decode(int batch) {
+    Operands operands;
+#pragma unroll
+    for (int i = 0; i < 2 * kHalves; ++i) {
+      const uint4 own = decoder_.fragment(2 * batch + i / kHalves, first_half_ + i % kHalves);
+      operands[i] = {opaque(own.x), opaque(own.y), opaque(own.z), opaque(own.w)};
+    }
+    return operands;
   }
+
+  template <bool kBf16, std::size_t kChunks>
+  __device__ static void multiply(const Operands& operands, SharedInputs inputs,
+                                  WideSums<kHalves, kChunks>& sums) {
+#pragma unroll
+    for (int i = 0; i < 2 * kHalves; ++i) {
+#pragma unroll
+      for (int chunk = 0; chunk < kChunks; ++chunk) {
+        wgmma<kBf16>(sums[i % kHalves][chunk], operands[i],
+                     inputs.descriptor(kChunkRows * chunk, i / kHalves * 16));
+      }
+    }
+  }
+
+  __device__ void close() { decoder_.close(); }
 
  private:
-  static constexpr int kBytes = kChunks * kChunkBytes;
-  static constexpr int kAhead = kStages - 2;
-
-  [[nodiscard]] __device__ Barrier filled(unsigned step) const {
-    return {start_ + schedule_.barriers_at() + step % kStages * 16};
-  }
-  [[nodiscard]] __device__ Barrier emptied(unsigned step) const {
-    return {filled(step).address + 8};
-  }
-  [[nodiscard]] __device__ Word stage(unsigned step) const {
-    return start_ + schedule_.stages_at() + step % kStages * kBytes;
-  }
-
-  __device__ void request(int step) {
-    if (uniform(warp_id()) != 0 || step >= steps_) return;
-    if (step >= kStages) emptied(step).wait((step / kStages - 1) % 2);
-    copy_in_bulk(stage(step), next_, kBytes / 16, filled(step));
-    next_ += schedule_.padded_rows() * kTileInputs * sizeof(Bits);
-  }
-
-  Word start_;
-  const WideSchedule& schedule_;
-  const std::byte* next_;
-  int steps_;
+  Decoder decoder_;
+  int first_half_;
 };
 
-/// Writes a strip's outputs, 8 rows at a time. They change places in shared memory, so that each
-/// lane has 8 neighbours.
-template <bool kBf16>
-class StripWriter {
+/// Writes two pieces of 16 outputs in 8 rows at a time: a strip's halves side by side, or one half
+/// in 16 rows. They change places in shared memory, so that each lane has 8 neighbours.
+template <bool kBf16, int kHalves = 2>
+class OutputWriter {
  public:
   static constexpr int kPitch = kTileOutputs + kVectorValues;
 
-  __device__ StripWriter(const Product& product, int strip, Bits* scratch)
-      : product_(product), first_output_(strip * kTileOutputs), scratch_(scratch) {
+  __device__ OutputWriter(const Product& product, int first_output, Bits* scratch)
+      : product_(product), first_output_(first_output), scratch_(scratch) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
+    for (int i = 0; i < 2 * kHalves; ++i) {
       const int output = first_output_ + 8 * i + lane_id() / 4;
       if (product.bias != nullptr && output < product.tiling.outputs)
         bias_[i] = product.bias[output];
     }
   }
 
-  __device__ void write(int first_row, const std::array<float4, 2>& halves) const {
+  __device__ void write(int first_row, const std::array<float4, 2>& pieces) const {
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      const float4 four = halves[i / 4];
+      const float4 four = pieces[i / 4];
       const float sum = std::array{four.x, four.y, four.z, four.w}[i % 4];
       scratch_[(lane_id() % 4 * 2 + i % 2) * kPitch + i / 2 * 8 + lane_id() / 4] =
-          narrow(activate(sum, bias_[i / 2], product_.epilogue), kBf16);
+          narrow(activate(sum, bias_[i / 2 % (2 * kHalves)], product_.epilogue), kBf16);
     }
     __syncwarp();
-    const int row = first_row + lane_id() / 4;
+    const int row = first_row + lane_id() / 4 + lane_id() % 4 / (2 * kHalves) * 8;
     if (row >= product_.rows) return;
-    const int output = first_output_ + lane_id() % 4 * kVectorValues;
+    const int output = first_output_ + lane_id() % (2 * kHalves) * kVectorValues;
     const Bits* const from = scratch_ + lane_id() / 4 * kPitch + lane_id() % 4 * kVectorValues;
     Bits* const to = product_.y[row] + output;
     const int count = min(kVectorValues, product_.tiling.outputs - output);
@@ -134,7 +136,7 @@ class StripWriter {
   const Product& product_;
   int first_output_;
   Bits* scratch_;
-  std::array<float, 4> bias_{};
+  std::array<float, 2 * kHalves> bias_{};
 };
 
 /// Where the sums of a strip in a group of 8 rows are, as [split][half][lane].
@@ -146,55 +148,87 @@ __device__ inline float4* split_sums(const WideSchedule& schedule, std::byte* wo
   return reinterpret_cast<float4*>(workspace + schedule.sums_at()) + place * 2 * kWarp + lane_id();
 }
 
-template <class Reader, int kChunks, bool kBf16>
-__global__ void __launch_bounds__(kWideWarps* kWarp, blocks_at_once(kChunks))
-    multiply_wide(const __grid_constant__ Product product,
-                  const __grid_constant__ WideSchedule schedule, std::byte* workspace) {
-  // Blocks with the same weights are neighbours, so that all but one find them in the L2 cache.
-  const auto first_row = static_cast<int>(blockIdx.x % schedule.row_blocks * kChunks * kChunkRows);
-  // The unsplit blocks come first, and count from below zero.
-  const auto part = static_cast<int>(blockIdx.x / schedule.row_blocks) - schedule.unsplit;
-  const int splits = part < 0 ? 1 : schedule.splits;
-  const int split = part % splits;
-  const int warp = uniform(warp_id());
-  const int strip = (schedule.unsplit + part / splits) * kWideWarps + warp;
-  const int strips = product.tiling.strips();
-  const int strip_tiles = schedule.warp.strip_tiles;
-  const int first_tile = split * strip_tiles / splits;
-  const Walk<1> walk{min(strip, strips - 1) * strip_tiles + first_tile,
-                     (split + 1) * strip_tiles / splits - first_tile, strip_tiles, 1};
-  const WarpMemory memory(warp, schedule.warp.warp_bytes);
-  Reader reader(product.weights, walk, schedule.warp, memory);
-  InputRing<kChunks> ring(
-      schedule,
-      workspace + (first_tile * schedule.padded_rows() + first_row) * kTileInputs * sizeof(Bits),
-      walk.steps);
-
-  WideSums<kChunks> sums{};
+template <bool kBf16, int kChunks, class Reader, class Sums>
+__device__ void multiply_stages(const WideSchedule& schedule, int steps, int strip, Reader reader,
+                                Sums& sums) {
+  Stage<kChunks> stage(schedule);
+  Barrier before{};
   fence(sums);
-  for (int step = 0; step < walk.steps; ++step) {
-    reader.open();
-    reader.template multiply_wide<kBf16>(ring.take(step), sums);
+  for (int step = 0; step < steps; ++step, stage.advance()) {
+    stage.filled().wait(stage.parity());
+    reader.open(stage.record(strip), stage.vectors(strip));
+#pragma unroll
+    for (int batch = 0; batch < 2; ++batch) {
+      const auto operands = reader.decode(batch);
+      wait_for_products();
+      begin_products();
+      Reader::template multiply<kBf16>(operands, stage.inputs().from(batch * kBatchInputs), sums);
+      commit_products();
+    }
+    __syncwarp();
+    // It is free since the first batch, but if it is said there, ptxas serializes the products.
+    if (step > 0 && lane_id() == 0) before.arrive();
+    reader.close();
+    before = stage.emptied();
   }
   wait_for_products();
   fence(sums);
+}
 
-  if (strip >= strips) return;
-  const StripWriter<kBf16> writer(product, strip, memory.as<Bits>());
+template <class Reader, int kChunks, bool kBf16>
+__global__ void __launch_bounds__((kDecodingWarps + kFeedingWarps) * kWarp, 1)
+    multiply_wide(const __grid_constant__ Product product,
+                  const __grid_constant__ WideSchedule schedule, std::byte* workspace) {
+  constexpr int kHalves = warp_halves(kChunks);
+  constexpr int kStrips = block_strips(kChunks);
+  // Blocks with the same weights are neighbours, so that all but one find them in the L2 cache.
+  const auto first_row = static_cast<int>(blockIdx.x % schedule.row_blocks * kChunks * kChunkRows);
+  // The unsplit blocks come first, and count from below zero.
+  const auto place = static_cast<int>(blockIdx.x / schedule.row_blocks) - schedule.unsplit;
+  const int splits = place < 0 ? 1 : schedule.splits;
+  const int split = place % splits;
+  const int first_tile = split * schedule.strip_tiles / splits;
+  const BlockPart part{first_row, (schedule.unsplit + place / splits) * kStrips, first_tile,
+                       (split + 1) * schedule.strip_tiles / splits - first_tile};
+  const int warp = uniform(warp_id());
+  start_ring<kChunks>(schedule);
+  // The decoding warps get the registers that the others can spare.
+  if (warp >= kDecodingWarps) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    Feeder<Reader, kChunks>(product, schedule, part, workspace, warp - kDecodingWarps).run();
+    return;
+  }
+
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+  std::byte* const scratch =
+      block_memory() + WideSchedule::kScratchAt + warp * schedule.scratch_bytes;
+  const int first_half = kHalves == 2 ? 0 : warp % 2;
+  const int own_strip = warp * kHalves / 2;
+  const Reader reader(reinterpret_cast<uint4*>(scratch), first_half);
+  wait_then_admit_next_kernel();
+  WideSums<kHalves, kChunks> sums{};
+  multiply_stages<kBf16, kChunks>(schedule, part.steps, own_strip, reader, sums);
+
+  const int strip = part.first_strip + own_strip;
+  if (strip >= product.tiling.strips()) return;
+  const OutputWriter<kBf16, kHalves> writer(product, strip * kTileOutputs + 16 * first_half,
+                                            reinterpret_cast<Bits*>(scratch));
 #pragma unroll
-  for (int group = 0; group < 8 * kChunks; ++group) {
-    const int row = first_row + 8 * group;
-    if (row >= product.rows) break;
-    const auto half = [&](int which) {
-      const float* const own = &sums[which][group / 8][group % 8 * 4];
+  for (int i = 0; i < 8 * kChunks * kHalves; i += 2) {
+    const auto group = [&](int piece) { return (i + piece) / kHalves; };
+    const auto sums_of = [&](int piece) {
+      const float* const own = &sums[piece % kHalves][group(piece) / 8][group(piece) % 8 * 4];
       return float4{own[0], own[1], own[2], own[3]};
     };
+    if (first_row + 8 * group(0) >= product.rows) break;
     if (splits == 1) {
-      writer.write(row, {half(0), half(1)});
-    } else {
-      float4* const to = split_sums(schedule, workspace, strip, row / 8) + split * 2 * kWarp;
-      to[0] = half(0);
-      to[kWarp] = half(1);
+      writer.write(first_row + 8 * group(0), {sums_of(0), sums_of(1)});
+      continue;
+    }
+#pragma unroll
+    for (int piece = 0; piece < 2; ++piece) {
+      float4* const to = split_sums(schedule, workspace, strip, first_row / 8 + group(piece));
+      to[(2 * split + first_half + piece % kHalves) * kWarp] = sums_of(piece);
     }
   }
 }
@@ -203,13 +237,13 @@ __global__ void __launch_bounds__(kWideWarps* kWarp, blocks_at_once(kChunks))
 template <class Reader, bool kBf16>
 __global__ void add_splits(const __grid_constant__ Product product,
                            const __grid_constant__ WideSchedule schedule, std::byte* workspace) {
-  __shared__ std::array<std::array<Vector, StripWriter<kBf16>::kPitch>, kUsualThreads / kWarp>
+  __shared__ std::array<std::array<Vector, OutputWriter<kBf16>::kPitch>, kUsualThreads / kWarp>
       scratch;
   const auto warp = static_cast<int>(thread_in_grid() / kWarp);
   const int strips = product.tiling.strips() - schedule.unsplit_strips();
   const int strip = schedule.unsplit_strips() + warp % strips;
   const int group = warp / strips;
-  const StripWriter<kBf16> writer(product, strip, scratch[warp_id()][0].data());
+  const OutputWriter<kBf16> writer(product, strip * kTileOutputs, scratch[warp_id()][0].data());
   wait_then_admit_next_kernel();
   if (8 * group >= product.rows) return;
   const float4* const from = split_sums(schedule, workspace, strip, group);
@@ -226,7 +260,7 @@ __global__ void add_splits(const __grid_constant__ Product product,
   writer.write(8 * group, sums);
 }
 
-template <class Reader>
+template <template <int> class WideReader>
 void multiply_wide_with(const Queue& queue, const Product& product, const WideSchedule& schedule,
                         std::byte* workspace) {
   const auto grid_of_warps = [](std::int64_t warps) {
@@ -235,18 +269,19 @@ void multiply_wide_with(const Queue& queue, const Product& product, const WideSc
                 .overlaps = true};
   };
   const auto groups = static_cast<int>(schedule.padded_rows() / 8);
-  launch(queue, grid_of_warps(std::int64_t{groups} / 4 * schedule.warp.strip_tiles),
-         arrange_inputs<Reader>, product, groups, reinterpret_cast<Word*>(workspace));
+  launch(queue, grid_of_warps(std::int64_t{groups} / 4 * schedule.strip_tiles),
+         arrange_inputs<WideReader<2>>, product, groups, reinterpret_cast<Word*>(workspace));
   // The kernels of one call always overlap.
   Target target = queue.target;
   target.limits.overlaps_launches = true;
   const Queue inner{queue.stream, target};
   const bool bf16 = target.element == ElementType::bf16;
-  static_assert(kMostChunks == 3);
-  with_constant<1, 2, 3>(schedule.chunks, [&](auto kChunks) {
+  static_assert(kMostChunks == 5);
+  with_constant<1, 2, 3, 4, 5>(schedule.chunks, [&](auto kChunks) {
+    using Reader = WideReader<warp_halves(kChunks)>;
     launch(inner,
            {.blocks = schedule.unsplit_blocks() + schedule.split_blocks(),
-            .threads = kWideWarps * kWarp,
+            .threads = (kDecodingWarps + kFeedingWarps) * kWarp,
             .shared_bytes = schedule.shared_bytes(),
             .overlaps = true},
            bf16 ? multiply_wide<Reader, kChunks, true> : multiply_wide<Reader, kChunks, false>,
@@ -255,7 +290,8 @@ void multiply_wide_with(const Queue& queue, const Product& product, const WideSc
   if (schedule.splits == 1) return;
   const std::int64_t strips = product.tiling.strips() - schedule.unsplit_strips();
   launch(inner, grid_of_warps(ceil_div(product.rows, 8) * strips),
-         bf16 ? add_splits<Reader, true> : add_splits<Reader, false>, product, schedule, workspace);
+         bf16 ? add_splits<WideReader<2>, true> : add_splits<WideReader<2>, false>, product,
+         schedule, workspace);
 }
 
 }  // namespace sparseline::cuda::compact

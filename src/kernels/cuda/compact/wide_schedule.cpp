@@ -7,27 +7,53 @@ namespace {
 
 constexpr int kMostSplits = 16;
 
-/// To bound the workspace, split blocks have no more chunks than this on a multiprocessor.
-constexpr int kSplitChunks = 4;
-
-constexpr std::size_t kChunkSumBytes = sizeof(float) * kChunkRows * kWideOutputs;
+/// For each multiprocessor, to bound the workspace.
+constexpr std::size_t kMostSumBytes = std::size_t{256} << 10U;
 
 /// A warp writes its outputs through 8 rows of shared memory.
-constexpr int kLeastWarpBytes = 1024;
+constexpr int kLeastScratchBytes = 640;
+
+WideSchedule unsplit_schedule(const Workload& workload, std::int64_t rows, const Limits& limits,
+                              int chunks) {
+  constexpr int kAlignment = 128;
+  const int output_blocks = ceil_div(workload.tiling.strips(), block_strips(chunks));
+  const int scratch_bytes = std::max(workload.footprint.scratch_bytes, kLeastScratchBytes);
+  const int stages_at =
+      round_up(WideSchedule::kScratchAt + kDecodingWarps * scratch_bytes, kAlignment);
+  // Records of one length need no slots for few rows.
+  const int slot_vectors =
+      1 + std::max(workload.footprint.slot_vectors, static_cast<int>(workload.mean_vectors));
+  const int stage_bytes =
+      round_up(chunks * kChunkBytes + block_strips(chunks) * 16 * slot_vectors, kAlignment);
+  return {.chunks = chunks,
+          .splits = 1,
+          .row_blocks = static_cast<int>(ceil_div(rows, chunks * kChunkRows)),
+          .output_blocks = output_blocks,
+          .unsplit = output_blocks,
+          .strip_tiles = workload.tiling.strip_tiles(),
+          .scratch_bytes = scratch_bytes,
+          .stages_at = stages_at,
+          .stages = std::min(kMostStages, (limits.shared_bytes - stages_at) / stage_bytes),
+          .stage_bytes = stage_bytes,
+          .slot_vectors = slot_vectors};
+}
 
 }  // namespace
 
 double seconds_of(const WideSchedule& schedule, const Workload& workload, const Limits& limits) {
-  // Fitted on an H100.
-  constexpr double kFirstSeconds = 5e-6;
-  constexpr double kSecondKernelSeconds = 2e-6;
-  constexpr double kWaveSeconds = 1.5e-6;
-  constexpr double kChunkClocks = 88;
-  constexpr double kDecodingFactor = 1.7;  // Eight warps hide little of each other's latency.
-  const double tile_clocks =
-      std::hypot(kDecodingFactor * workload.tile_clocks, kChunkClocks * schedule.chunks);
+  // Fitted on an H200, whose multiprocessors are the H100's.
+  constexpr double kFirstSeconds = 2.3e-6;
+  constexpr double kSecondKernelSeconds = 2.6e-6;
+  constexpr double kWaveSeconds = 3.5e-6;
+  constexpr double kChunkClocks = 85;
+  constexpr double kSparseChunkClocks = 47;
+  constexpr double kHalvesFactor = 1.5;  // Two warps each pass over the whole record.
+  const double decoding =
+      (84 + 0.57 * workload.tile_clocks) * (warp_halves(schedule.chunks) == 1 ? kHalvesFactor : 1);
+  const double tile_clocks = std::hypot(
+      decoding, (workload.sparse_products ? kSparseChunkClocks : kChunkClocks) * schedule.chunks);
   const auto waves_seconds = [&](std::int64_t blocks, int splits) {
-    const double tiles = kWideWarps * ceil_div(schedule.warp.strip_tiles, splits);
+    const double tiles = block_strips(schedule.chunks) * ceil_div(schedule.strip_tiles, splits);
     return real(ceil_div(blocks, limits.multiprocessors)) *
            (kWaveSeconds + tiles * tile_clocks / limits.clock);
   };
@@ -35,53 +61,42 @@ double seconds_of(const WideSchedule& schedule, const Workload& workload, const 
   const double product = std::max(waves_seconds(schedule.unsplit_blocks(), 1) +
                                       waves_seconds(schedule.split_blocks(), schedule.splits),
                                   records / (0.9 * limits.memory_bandwidth));
-  const double sums = real(schedule.split_blocks()) * schedule.chunks * kChunkSumBytes;
-  return kFirstSeconds + 2 * real(schedule.sums_at()) / limits.memory_bandwidth + product +
-         (schedule.splits > 1 ? kSecondKernelSeconds + sums / limits.memory_bandwidth : 0);
+  return kFirstSeconds + product + (schedule.splits > 1 ? kSecondKernelSeconds : 0) +
+         real(2 * schedule.sums_at() + schedule.sum_bytes()) / limits.memory_bandwidth;
 }
 
 WideSchedule choose_wide_schedule(const Workload& workload, std::int64_t rows, const Limits& limits,
                                   const Pins& pins) {
-  Schedule warp{};
-  warp.bulk_copies = true;
-  warp.slot_vectors = workload.footprint.slot_vectors;
-  warp.warp_bytes = kBarrierBytes + std::max(workload.footprint.bytes(), kLeastWarpBytes);
-  warp.strip_tiles = workload.tiling.strip_tiles();
-  const int output_blocks = ceil_div(workload.tiling.outputs, kWideOutputs);
   WideSchedule best{};
   double least = INFINITY;
   for (int chunks = 1; chunks <= pins.chunks.value_or(kMostChunks); ++chunks) {
-    const auto row_blocks = static_cast<int>(ceil_div(rows, chunks * kChunkRows));
-    const std::int64_t full_waves =
-        std::int64_t{row_blocks} * output_blocks / limits.multiprocessors;
-    const auto in_full_waves = static_cast<int>(full_waves * limits.multiprocessors / row_blocks);
-    for (int splits = 1; splits <= std::min(warp.strip_tiles, pins.splits.value_or(kMostSplits));
-         ++splits) {
-      const int unsplit = splits == 1 ? output_blocks : in_full_waves;
-      if (splits > 1 && unsplit == output_blocks) break;
-      const WideSchedule schedule{chunks, splits, row_blocks, output_blocks, unsplit, warp};
-      if (schedule.split_blocks() * chunks > std::int64_t{kSplitChunks} * limits.multiprocessors)
-        break;
-      if (schedule.shared_bytes() > limits.shared_bytes) break;
-      // Beyond that, blocks of one chunk were slower than their estimate and than the others.
-      if (chunks == 1 && !pins.chunks && (rows > kChunkRows || splits > 4)) break;
+    WideSchedule schedule = unsplit_schedule(workload, rows, limits, chunks);
+    if (schedule.stages <= kBusyStages) continue;
+    const std::int64_t full_waves = schedule.unsplit_blocks() / limits.multiprocessors;
+    const int most_splits = std::min(schedule.strip_tiles, pins.splits.value_or(kMostSplits));
+    while (schedule.splits <= most_splits &&
+           schedule.sum_bytes() <= kMostSumBytes * limits.multiprocessors) {
       const double seconds = seconds_of(schedule, workload, limits);
       if (seconds < least || (pins.splits && chunks == best.chunks) ||
           (pins.chunks && chunks > best.chunks)) {
         least = seconds;
         best = schedule;
       }
+      ++schedule.splits;
+      schedule.unsplit =
+          static_cast<int>(full_waves * limits.multiprocessors / schedule.row_blocks);
+      if (schedule.split_blocks() == 0) break;
     }
   }
   return best;
 }
 
 std::size_t wide_workspace_bytes(const Tiling& tiling, std::int64_t rows, const Limits& limits) {
-  const std::int64_t chunks = ceil_div(rows, kChunkRows) + kMostChunks - 1;
-  const std::int64_t split_chunks = std::min(
-      chunks * ceil_div(tiling.outputs, kWideOutputs) * std::min(tiling.strip_tiles(), kMostSplits),
-      std::int64_t{kSplitChunks} * limits.multiprocessors);
-  return chunks * tiling.strip_tiles() * kChunkBytes + split_chunks * kChunkSumBytes;
+  const std::size_t chunks = ceil_div(rows, kChunkRows) + kMostChunks - 1;
+  const std::size_t sums = chunks * kChunkRows * round_up(tiling.strips(), kDecodingWarps) *
+                           kTileOutputs * std::min(tiling.strip_tiles(), kMostSplits);
+  return chunks * tiling.strip_tiles() * kChunkBytes +
+         std::min(sizeof(float) * sums, kMostSumBytes * limits.multiprocessors);
 }
 
 }  // namespace sparseline::cuda::compact

@@ -33,6 +33,8 @@ class Decoder {
 
   __device__ explicit Decoder(uint4* scratch) : copy_(scratch) { clear(copy_); }
 
+  __device__ static void prepare(uint4* /*record*/, unsigned /*vectors*/) {}
+
   /// Each lane takes a run of octets.
   __device__ void open(const uint4* record, unsigned vectors) {
     octets_ = octets_in(vectors);

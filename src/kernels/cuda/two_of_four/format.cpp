@@ -66,7 +66,8 @@ compact::Family family() {
                          encode,
                          decode,
                          [](int /*vectors*/) { return compact::Footprint{0, 0}; },
-                         [](double /*vectors*/) { return 35.0; }};
+                         [](double /*vectors*/) { return 35.0; },
+                         true};
   if constexpr (kHasCuda) format.launches = &launches();
   return family_of(format);
 }

@@ -52,28 +52,6 @@ class Reader {
     if (++step_ < walk_.steps) load();
   }
 
-  /// The next record waits in the L2 cache until the registers are free. The tensor cores have the
-  /// other four warps' work meanwhile.
-  template <bool kBf16, std::size_t kChunks>
-  __device__ void multiply_wide(compact::SharedInputs inputs, compact::WideSums<kChunks>& sums) {
-    if (step_ + 3 < walk_.steps)
-      compact::prefetch_in_bulk(&records_[walk_.tile(step_ + 3)], sizeof(Record) / 16);
-    compact::begin_products();
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const Word metadata = half == 0 ? metadata_.x : metadata_.y;
-#pragma unroll
-      for (int chunk = 0; chunk < kChunks; ++chunk) {
-        const std::uint64_t x = inputs.descriptor(64 * chunk, 32 * half);
-        compact::wgmma<kBf16, 0>(sums[0][chunk], pairs_[2 * half], x, metadata);
-        compact::wgmma<kBf16, 1>(sums[1][chunk], pairs_[2 * half + 1], x, metadata);
-      }
-    }
-    compact::commit_products();
-    compact::wait_for_products();
-    if (++step_ < walk_.steps) load();
-  }
-
  private:
   __device__ void load() {
     const Record& record = records_[walk_.tile(step_)];
