@@ -397,13 +397,15 @@ TEST_P(CompactLinears, AreRightWithEveryScheduleForManyRows) {
   }
   // A little more than a wave of blocks.
   const int output_blocks = cuda::Limits::here().multiprocessors / 3 + 1;
-  const Definition wide =
-      define(output_blocks * compact::block_strips(1) * compact::kTileOutputs + 37, 150);
-  const Matrix x = input(2 * compact::kChunkRows + 5, 150, 0);
-  const Linear linear =
-      make(wide, fmt::format("{} compact.wide=1 compact.chunks=1 compact.splits=2", kDirect));
-  EXPECT_THAT(linear.describe(x.rows), HasSubstr("in the last wave"));
-  EXPECT_TRUE(wide.gives(x, outputs_of(linear, x)));
+  for (const int chunks : {1, 3}) {
+    const Definition wide =
+        define(output_blocks * compact::block_strips(chunks) * compact::kTileOutputs + 37, 70);
+    const Matrix x = input(2 * chunks * compact::kChunkRows + 5, 70, 0);
+    const Linear linear = make(
+        wide, fmt::format("{} compact.wide=1 compact.chunks={} compact.splits=2", kDirect, chunks));
+    EXPECT_THAT(linear.describe(x.rows), HasSubstr("in the last wave"));
+    EXPECT_TRUE(wide.gives(x, outputs_of(linear, x)));
+  }
 }
 
 TEST_P(CompactLinears, GiveTheirWeightBack) {

@@ -29,6 +29,31 @@ TEST(Matrix, RefusesArraysThatAreNoMatrix) {
               HasSubstr("do not fill"));
 }
 
+TEST(Matrix, FindsALoneFaultAnywhere) {
+  // Rows of 0 to 3 entries, so that columns fall between rows, for more than one task.
+  std::vector<std::int64_t> offsets{0};
+  std::vector<std::int32_t> indices;
+  for (int row = 0; row < 2200; ++row) {
+    for (int column = 0; column < (row + 2) % 4; ++column) indices.push_back(column);
+    offsets.push_back(std::ssize(indices));
+  }
+  std::vector<float> values(indices.size(), 1);
+  const auto view = [&] { return SparseMatrix::view(3, offsets, indices, values, nullptr); };
+  for (std::size_t i = 0; i < indices.size(); i += i < 300 || i > 3000 ? 1 : 97) {
+    values[i] = 0;
+    EXPECT_THAT(input_error(view), HasSubstr("no value may be zero")) << i;
+    values[i] = 1;
+    const std::int32_t own = std::exchange(indices[i], 3);
+    EXPECT_THAT(input_error(view), HasSubstr("column 3 is outside")) << i;
+    if (own > 0) {
+      indices[i] = own - 1;
+      EXPECT_THAT(input_error(view), HasSubstr("columns must ascend")) << i;
+    }
+    indices[i] = own;
+  }
+  EXPECT_EQ(view().nonzeros(), std::ssize(indices));
+}
+
 TEST(Matrix, SpreadsAnySetOfRowsInPlace) {
   constexpr int kRows = 7;
   for (const std::int64_t width : {1, 1 << 17}) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 
 namespace sparseline {
 
@@ -13,8 +15,10 @@ inline constexpr int kReadAheadBytes = 4096;
 template <class T>
 void read_ahead(const T* values, std::size_t count) {
   constexpr std::size_t kLineBytes = 64;
+  // A pointer may not go beyond its array.
+  const std::uintptr_t ahead = std::bit_cast<std::uintptr_t>(values) + kReadAheadBytes;
   for (std::size_t at = 0; at < count * sizeof(T); at += kLineBytes) {
-    __builtin_prefetch(reinterpret_cast<const char*>(values) + at + kReadAheadBytes, 0, 2);
+    __builtin_prefetch(std::bit_cast<const void*>(ahead + at), 0, 2);
   }
 }
 

@@ -32,7 +32,7 @@ bool has_library() {
 
 /// The packing's time goes in steps, so it is followed until cuBLAS has won twice running.
 std::int64_t most_direct_rows(const Layer& layer) {
-  // With more, the blocks of a wave share too few inputs in the L2 cache.
+  // With more, the blocks that run at once share too few inputs in the L2 cache.
   constexpr std::int64_t kVeryMany = 4096;
   // A dense copy is kept so that no call is slower than dense, so it gets the near ties.
   const double margin = layer.dense ? 1.05 : 1;

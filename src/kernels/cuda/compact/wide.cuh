@@ -109,6 +109,7 @@ __device__ void multiply_stages(const WideSchedule& schedule, int steps, int str
   fence(sums);
   for (int step = 0; step < steps; ++step, stage.advance()) {
     stage.filled().wait(stage.parity());
+    __syncwarp();  // No lane may still be clearing the scratch.
     reader.open(stage.record(strip), stage.vectors(strip));
 #pragma unroll
     for (int batch = 0; batch < 2; ++batch) {
