@@ -55,14 +55,15 @@ class Stage {
   Word parity_ = 0;
 };
 
-/// By all of a block's threads.
+/// By all of a block's threads. Each lane arrives for itself, since racecheck does not see that
+/// one may do so for its warp.
 template <int kChunks>
 __device__ void start_ring(const WideSchedule& schedule) {
   const auto index = static_cast<int>(threadIdx.x);
   if (const Stage<kChunks> stage(schedule, index); index < schedule.stages) {
     stage.copied().init(block_strips(kChunks));
-    stage.filled().init(kFeedingWarps + 1);
-    stage.emptied().init(kDecodingWarps);
+    stage.filled().init(kFeedingWarps * kWarp + 1);
+    stage.emptied().init(kDecodingWarps * kWarp);
   }
   __syncthreads();
 }
@@ -156,7 +157,7 @@ class Feeder {
       Reader::prepare(stage.record(strip), stage.vectors(strip));
     }
     __syncwarp();
-    if (lane_id() == 0) stage.filled().arrive();
+    stage.filled().arrive();
   }
 
   const Product& product_;

@@ -119,9 +119,8 @@ __device__ void multiply_stages(const WideSchedule& schedule, int steps, int str
       Reader::template multiply<kBf16>(operands, stage.inputs().from(batch * kBatchInputs), sums);
       commit_products();
     }
-    __syncwarp();
     // It is free since the first batch, but if it is said there, ptxas serializes the products.
-    if (step > 0 && lane_id() == 0) before.arrive();
+    if (step > 0) before.arrive();
     reader.close();
     before = stage.emptied();
   }
