@@ -6,6 +6,7 @@
 #include <cuda_fp16.h>
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "kernels/cuda/compact/tiles.hpp"
@@ -21,6 +22,12 @@ inline constexpr bool kHopper = false;
 
 /// A lane's share of the sums of 16 outputs in 8 rows.
 using Accumulator = std::array<float, 4>;
+
+/// The shared memory that the launch asked for.
+__device__ inline std::byte* block_memory() {
+  extern __shared__ uint4 shared_vectors[];
+  return reinterpret_cast<std::byte*>(shared_vectors);
+}
 
 // Weights are read once, and should not push the inputs out of the L1 cache.
 __device__ inline uint4 load_once(const uint4* from) {

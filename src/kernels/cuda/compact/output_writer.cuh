@@ -10,8 +10,6 @@ namespace sparseline::cuda::compact {
 template <bool kBf16, int kHalves = 2>
 class OutputWriter {
  public:
-  static constexpr int kPitch = kTileOutputs + kVectorValues;
-
   __device__ OutputWriter(const Product& product, int first_output, Bits* scratch)
       : product_(product), first_output_(first_output), scratch_(scratch) {
 #pragma unroll
@@ -28,14 +26,15 @@ class OutputWriter {
     for (int i = 0; i < 8; ++i) {
       const float4 four = pieces[i / 4];
       const float sum = std::array{four.x, four.y, four.z, four.w}[i % 4];
-      scratch_[(lane_id() % 4 * 2 + i % 2) * kPitch + i / 2 * 8 + lane_id() / 4] =
+      scratch_[(lane_id() % 4 * 2 + i % 2) * kWriterPitch + i / 2 * 8 + lane_id() / 4] =
           narrow(activate(sum, bias_[i / 2 % (2 * kHalves)], product_.epilogue), kBf16);
     }
     __syncwarp();
     const int row = first_row + lane_id() / 4 + lane_id() % 4 / (2 * kHalves) * 8;
     if (row >= product_.rows) return;
     const int output = first_output_ + lane_id() % (2 * kHalves) * kVectorValues;
-    const Bits* const from = scratch_ + lane_id() / 4 * kPitch + lane_id() % 4 * kVectorValues;
+    const Bits* const from =
+        scratch_ + lane_id() / 4 * kWriterPitch + lane_id() % 4 * kVectorValues;
     Bits* const to = product_.y[row] + output;
     const int count = min(kVectorValues, product_.tiling.outputs - output);
     if (count == kVectorValues && reinterpret_cast<std::uintptr_t>(to) % 16 == 0) {

@@ -31,6 +31,9 @@ struct Product : Batch {
   Tiling tiling;
 };
 
+/// A warp writes its outputs through 8 rows of shared memory, which are this many values apart.
+inline constexpr int kWriterPitch = kTileOutputs + kVectorValues;
+
 /// Some tiles, from the start of a strip on, written out with their zeros and their padding.
 struct Expansion {
   Weights weights;  ///< With `firsts` at the first of those tiles.

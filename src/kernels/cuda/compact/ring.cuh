@@ -9,11 +9,6 @@
 
 namespace sparseline::cuda::compact {
 
-__device__ inline std::byte* block_memory() {
-  extern __shared__ uint4 shared_vectors[];
-  return reinterpret_cast<std::byte*>(shared_vectors);
-}
-
 /// A place in the ring. It holds one column of tiles: their inputs, and a slot for each record.
 template <int kChunks>
 class Stage {

@@ -12,10 +12,7 @@ namespace sparseline::cuda::compact {
 /// A warp's part of shared memory.
 class WarpMemory {
  public:
-  __device__ WarpMemory(int warp, int warp_bytes) {
-    extern __shared__ uint4 shared_vectors[];
-    start_ = reinterpret_cast<std::byte*>(shared_vectors) + warp * warp_bytes;
-  }
+  __device__ WarpMemory(int warp, int warp_bytes) : start_(block_memory() + warp * warp_bytes) {}
 
   [[nodiscard]] __device__ Barrier barrier(int which) const {
     return {shared_address(start_ + 8 * which)};

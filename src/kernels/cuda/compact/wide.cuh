@@ -190,8 +190,7 @@ __global__ void __launch_bounds__((kDecodingWarps + kFeedingWarps) * kWarp, 1)
 template <class Reader, bool kBf16>
 __global__ void add_splits(const __grid_constant__ Product product,
                            const __grid_constant__ WideSchedule schedule, std::byte* workspace) {
-  __shared__ std::array<std::array<Vector, OutputWriter<kBf16>::kPitch>, kUsualThreads / kWarp>
-      scratch;
+  __shared__ std::array<std::array<Vector, kWriterPitch>, kUsualThreads / kWarp> scratch;
   const auto warp = static_cast<int>(thread_in_grid() / kWarp);
   const int strips = product.tiling.strips() - schedule.unsplit_strips();
   const int strip = schedule.unsplit_strips() + warp % strips;

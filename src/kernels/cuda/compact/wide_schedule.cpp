@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/cuda/compact/product.hpp"
+
 namespace sparseline::cuda::compact {
 namespace {
 
@@ -10,8 +12,7 @@ constexpr int kMostSplits = 16;
 /// For each multiprocessor, to bound the workspace.
 constexpr std::size_t kMostSumBytes = std::size_t{256} << 10U;
 
-/// A warp writes its outputs through 8 rows of shared memory.
-constexpr int kLeastScratchBytes = 640;
+constexpr int kLeastScratchBytes = 8 * kWriterPitch * sizeof(Bits);
 
 WideSchedule unsplit_schedule(const Workload& workload, std::int64_t rows, const Limits& limits,
                               int chunks) {
