@@ -1,225 +1,21 @@
-// One set of tests for every family of bf16 and fp16 weights. Packing and scheduling need no GPU.
+// One set of tests for the GPU's kernels of every family of bf16 and fp16 weights.
+
+#ifdef SPARSELINE_HAS_CUDA
 
 #include <future>
 
 #include "allocations.hpp"
-#include "kernels/cuda/compact/layer.hpp"
+#include "compact_weights.hpp"
 #include "kernels/cuda/compact/wide_schedule.hpp"
 #include "lent_memory.hpp"
 #include "linear/state.hpp"
-#include "support.hpp"
 
-namespace sparseline::test::compact_formats {
+namespace sparseline::test::compact_weights::kernels {
 namespace {
 
-namespace compact = cuda::compact;
-using compact::Bits;
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
 
-constexpr Bits kNan = 0xFFFF;
-constexpr Bits kSign = 0x8000;
-
-/// It starts `offset` values into its memory, and NaN lies between its rows.
-struct Matrix {
-  int rows;
-  int columns;
-  ElementType type = ElementType::bf16;
-  int offset = 0;
-  int stride = columns + 3 * offset;
-  std::vector<Bits> memory = std::vector<Bits>(offset + std::size_t{1} * rows * stride, kNan);
-
-  Bits& at(std::int64_t row, int column) { return memory[offset + row * stride + column]; }
-  [[nodiscard]] double value(std::int64_t row, int column) const {
-    return from_bits(memory[offset + row * stride + column], type);
-  }
-
-  Matrix& fill(const auto& value_at) {
-    for (int row = 0; row < rows; ++row) {
-      for (int column = 0; column < columns; ++column) {
-        at(row, column) = to_bits(value_at(row, column), type);
-      }
-    }
-    return *this;
-  }
-
-  [[nodiscard]] compact::Tiling tiling() const { return {rows, columns}; }
-  [[nodiscard]] compact::Rows<const Bits> lines() const { return {&memory[offset], stride}; }
-  [[nodiscard]] ConstTensorView view() const {
-    return {&memory[offset], rows, columns, type, Device::cpu, stride};
-  }
-};
-
-/// Zeroes the smaller two of every four, and leaves their signs.
-void prune_to_two_of_four(Matrix& weights) {
-  for (int row = 0; row < weights.rows; ++row) {
-    for (int first = 0; first < weights.columns; first += 4) {
-      std::vector<Bits*> group;
-      for (int i = first; i < std::min(first + 4, weights.columns); ++i) {
-        group.push_back(&weights.at(row, i));
-      }
-      std::ranges::sort(group, std::greater{}, [](const Bits* bits) { return *bits & ~kSign; });
-      for (std::size_t i = 2; i < group.size(); ++i) *group[i] &= kSign;
-    }
-  }
-}
-
-Matrix uniform_weights(int outputs, int inputs, double density) {
-  Random random = seeded(1);
-  return Matrix{outputs, inputs}.fill(
-      [&](int, int) { return random.unit() < density ? random.between(0.1, 1) : 0; });
-}
-
-/// Tiles from empty to full, with uneven rows and columns, and one full row.
-Matrix uneven_weights(Random& random, int outputs, int inputs, ElementType type,
-                      std::string_view family) {
-  static constexpr std::array kDensities{0.5, 0.0, 2.0, 0.1, 0.003, 0.3, 0.12, 0.98};
-  const std::uint64_t seed = random.next();
-  Matrix weights{outputs, inputs, type, 1};
-  weights.fill([&](int output, int input) {
-    const std::uint64_t tile =
-        splitmix64(seed + output / compact::kTileOutputs * 1000 + input / compact::kTileInputs);
-    const double density = kDensities[tile % kDensities.size()] * (output % 3 == 0 ? 0.5 : 1);
-    const bool kept = output == 40 || random.unit() < density;
-    return random.between(-1, 1) * (kept ? 1.0F : 0.0F);
-  });
-  if (family == "two_of_four") prune_to_two_of_four(weights);
-  return weights;
-}
-
-compact::Source source_of(const Matrix& weights, int rows = 64) {
-  return {weights.tiling(), weights.lines(), {}, {}, rows, false, {.element = weights.type}};
-}
-
-/// Every width of gaps, with runs that hold many outputs and with outputs of many runs.
-const std::array<std::string, 4> kDeltaCuts{"", "delta.gap_bits=2 delta.pieces=1 delta.runs=8",
-                                            "delta.gap_bits=4 delta.pieces=3",
-                                            "delta.gap_bits=8 delta.pieces=2 delta.runs=36"};
-
-std::string name_of_family(const ::testing::TestParamInfo<compact::Family>& info) {
-  return std::string(info.param.name);
-}
-
-class CompactFormats : public ::testing::TestWithParam<compact::Family> {
- protected:
-  static void expect_round_trip(Matrix weights, const std::string& settings = "") {
-    compact::Source source = source_of(weights);
-    source.settings = Settings(settings);
-    cuda::Image image;
-    const auto packing = GetParam().pack(source, image);
-    ASSERT_NE(packing, nullptr);
-    std::vector<compact::Vector> memory(image.size() / sizeof(compact::Vector));
-    const std::span bytes = std::as_writable_bytes(std::span(memory));
-    for (const auto& piece : image.pieces()) std::ranges::copy(piece.bytes, &bytes[piece.offset]);
-    Matrix found{weights.rows, weights.columns, weights.type, weights.offset};
-    packing->unpack(bytes.data(), {&found.at(0, 0), found.stride});
-    std::ranges::replace(weights.memory, kSign, Bits{0});
-    EXPECT_TRUE(found.memory == weights.memory);
-  }
-};
-
-TEST_P(CompactFormats, UnpackWhatWasPacked) {
-  Random random = seeded(0);
-  for (const auto& [outputs, inputs] :
-       {std::pair{1, 1}, {32, 64}, {33, 65}, {7, 900}, {170, 333}}) {
-    const Matrix weights =
-        uneven_weights(random, outputs, inputs, ElementType::fp16, GetParam().name);
-    for (const std::string& settings : kDeltaCuts) expect_round_trip(weights, settings);
-  }
-}
-
-// The last line of a bitmap and the last octet depend on the count, and on where the last weight
-// is.
-TEST_P(CompactFormats, HoldEveryCountOfWeights) {
-  for (const int step : {1, 7}) {
-    Matrix weights{compact::kTileOutputs, 140 * compact::kTileInputs};
-    weights.fill([&](int output, int input) {
-      const int count = input / compact::kTileInputs;
-      const int place = (output * compact::kTileInputs + input % compact::kTileInputs + 1) * step;
-      const bool chosen =
-          (compact::kTileWeights - place % compact::kTileWeights) % compact::kTileWeights <
-          count % 70;
-      return chosen == (count < 70) ? 1.0F + output : 0;
-    });
-    if (GetParam().name == "two_of_four") prune_to_two_of_four(weights);
-    expect_round_trip(weights);
-  }
-}
-
-TEST(CompactSchedules, KeepWithinTheLimits) {
-  const compact::Footprint largest{4224, compact::kTileWeights / 8 * 3 / 2};
-  for (const cuda::Limits& limits : {cuda::Limits{}, cuda::Limits{}.portable()}) {
-    for (const compact::Tiling tiling : {compact::Tiling{1, 1}, {4096, 14336}, {8'000'000, 70}}) {
-      for (const int rows : {1, 9, 17, 33, 65, compact::kLaunchRows}) {
-        const auto schedule = compact::choose_schedule({tiling, 100, largest, 100}, rows, limits);
-        EXPECT_LE(schedule.shared_bytes(), limits.shared_bytes);
-        EXPECT_LE(schedule.cluster(), limits.largest_cluster);
-        EXPECT_GE(compact::kWarpShapes[schedule.shape].rows() << schedule.row_bits, rows);
-        EXPECT_EQ(schedule.tiles * schedule.warps * schedule.cluster() + schedule.longer,
-                  tiling.strip_tiles());
-      }
-    }
-  }
-}
-
-TEST(CompactSchedules, ForManyRowsKeepWithinTheWorkspace) {
-  const cuda::Limits limits;
-  for (const compact::Tiling tiling :
-       {compact::Tiling{1, 1}, {1024, 4096}, {4096, 14336}, {128'000, 70}}) {
-    for (int rows = 1; rows < 3000; rows += 23) {
-      const auto schedule =
-          compact::choose_wide_schedule({tiling, 100, {4224, 384}, 100}, rows, limits);
-      EXPECT_LE(schedule.shared_bytes(), limits.shared_bytes);
-      EXPECT_GE(schedule.padded_rows(), rows);
-      EXPECT_LE(schedule.sums_at() + schedule.sum_bytes(),
-                wide_workspace_bytes(tiling, rows, limits));
-    }
-  }
-}
-
-TEST(CompactSchedules, ForManyRowsSplitOnlyARaggedLastWave) {
-  const cuda::Limits limits;
-  const auto schedule =
-      compact::choose_wide_schedule({{14336, 4096}, 100, {4224, 384}, 100}, 384, limits,
-                                    compact::Pins(Settings("compact.chunks=2")));
-  EXPECT_EQ(schedule.unsplit_blocks(), limits.multiprocessors);
-  EXPECT_GT(schedule.splits, 1);
-}
-
-INSTANTIATE_TEST_SUITE_P(All, CompactFormats,
-                         ::testing::ValuesIn(compact_families().begin(), compact_families().end()),
-                         name_of_family);
-
-TEST(CompactLayers, TakeTheFormatThatSuitsThePattern) {
-  const auto expect = [](const Matrix& weights, const std::string& family, double most_bytes,
-                         int rows = 64) {
-    const cuda::Packed packed = pack_layer(compact_families(), source_of(weights, rows));
-    EXPECT_THAT(packed.kernel->describe(1).text, StartsWith(family));
-    EXPECT_LE(packed.image.size(), most_bytes * sizeof(Bits) * weights.memory.size());
-  };
-  expect(uniform_weights(256, 2048, 0.5), "bitmap", 0.64);
-  expect(uniform_weights(256, 2048, 0.3), "bitmap", 0.40);
-  expect(uniform_weights(256, 2048, 0.1), "scattered", 0.18);
-  expect(uniform_weights(4096, 4096, 0.3), "delta", 0.40, 1);
-  Matrix weights = uniform_weights(256, 2048, 1);
-  prune_to_two_of_four(weights);
-  expect(weights, "two_of_four", 0.57);
-  std::fill_n(&weights.at(255, 2044), 3, to_bf16(1));
-  expect(weights, "bitmap", 0.64);
-}
-
-TEST(CompactLayers, AreRefusedWithTheCause) {
-  const auto error_of = [](Bits weight, ElementType type, Device device, std::vector<float> bias) {
-    return input_error([&] { const Linear layer({&weight, 1, 1, type}, bias, {device}); });
-  };
-  EXPECT_THAT(error_of(0x7C00, ElementType::fp16, Device::cpu, {}), HasSubstr("infinite weight"));
-  EXPECT_THAT(error_of(0xFF80, ElementType::bf16, Device::cuda, {}), HasSubstr("infinite weight"));
-  EXPECT_THAT(error_of(0x7C01, ElementType::fp16, Device::cuda, {}), HasSubstr("infinite weight"));
-  EXPECT_THAT(error_of(1, ElementType::fp16, Device::cuda, {NAN}), HasSubstr("infinite bias"));
-  EXPECT_THAT(error_of(1, ElementType::fp16, Device::cuda, {1, 2}), HasSubstr("2 biases"));
-}
-
-#ifdef SPARSELINE_HAS_CUDA
 /// One call's memory on the GPU.
 class Operation {
  public:
@@ -501,7 +297,8 @@ TEST_P(CompactLinears, GiveTheSameBitsFromThreadsAndGraphs) {
 INSTANTIATE_TEST_SUITE_P(All, CompactLinears, ::testing::ValuesIn(every_variant()),
                          ::testing::PrintToStringParamName());
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(CompactLinears);
-#endif
 
 }  // namespace
-}  // namespace sparseline::test::compact_formats
+}  // namespace sparseline::test::compact_weights::kernels
+
+#endif
