@@ -79,7 +79,8 @@ TEST(CompactSchedules, KeepWithinTheLimits) {
   for (const cuda::Limits& limits : {cuda::Limits{}, cuda::Limits{}.portable()}) {
     for (const compact::Tiling tiling : {compact::Tiling{1, 1}, {4096, 14336}, {8'000'000, 70}}) {
       for (const int rows : {1, 9, 17, 33, 65, compact::kLaunchRows}) {
-        const auto schedule = compact::choose_schedule({tiling, 100, largest, 100}, rows, limits);
+        const auto schedule =
+            compact::choose_schedule({tiling, 100, 384, largest, 100}, rows, limits);
         EXPECT_LE(schedule.shared_bytes(), limits.shared_bytes);
         EXPECT_LE(schedule.cluster(), limits.largest_cluster);
         EXPECT_GE(compact::kWarpShapes[schedule.shape].rows() << schedule.row_bits, rows);
@@ -96,7 +97,7 @@ TEST(CompactSchedules, ForManyRowsKeepWithinTheWorkspace) {
        {compact::Tiling{1, 1}, {1024, 4096}, {4096, 14336}, {128'000, 70}}) {
     for (int rows = 1; rows < 3000; rows += 23) {
       const auto schedule =
-          compact::choose_wide_schedule({tiling, 100, {4224, 384}, 100}, rows, limits);
+          compact::choose_wide_schedule({tiling, 100, 384, {4224, 384}, 100}, rows, limits);
       EXPECT_LE(schedule.shared_bytes(), limits.shared_bytes);
       EXPECT_GE(schedule.padded_rows(), rows);
       EXPECT_LE(schedule.sums_at() + schedule.sum_bytes(),
@@ -109,7 +110,7 @@ TEST(CompactSchedules, ForManyRowsSplitOnlyARaggedLastWave) {
   const cuda::Limits limits;
   for (const auto& [rows, pins] : {std::pair{1024, ""}, {384, "compact.chunks=2"}}) {
     const auto schedule = compact::choose_wide_schedule(
-        {{14336, 4096}, 100, {4224, 384}, 100}, rows, limits, compact::Pins(Settings(pins)));
+        {{14336, 4096}, 100, 384, {4224, 384}, 100}, rows, limits, compact::Pins(Settings(pins)));
     const int blocks = schedule.row_blocks * schedule.output_blocks;
     EXPECT_EQ(schedule.unsplit_blocks(), blocks - blocks % limits.multiprocessors) << rows;
     EXPECT_GT(schedule.unsplit_blocks(), 0) << rows;

@@ -76,6 +76,7 @@ inline constexpr int kLargestCluster = 8;
 struct Workload {
   Tiling tiling;
   double mean_vectors;  ///< Of a record.
+  int most_vectors;
   Footprint footprint;
   double tile_clocks;
   bool sparse_products = false;

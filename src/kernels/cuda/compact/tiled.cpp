@@ -16,8 +16,12 @@ class Tiled final : public Packing {
   Tiled(const Format& format, const Source& source, double mean_vectors, int longest)
       : format_(format),
         limits_(source.target.limits),
-        workload_{source.tiling, mean_vectors, format.footprint(longest),
-                  format.clocks(mean_vectors), format.sparse_products},
+        workload_{source.tiling,
+                  mean_vectors,
+                  longest,
+                  format.footprint(longest),
+                  format.clocks(mean_vectors),
+                  format.sparse_products},
         pins_(source.settings) {}
 
   void store(Records records, Image& image) {

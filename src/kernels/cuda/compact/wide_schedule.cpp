@@ -21,9 +21,8 @@ WideSchedule unsplit_schedule(const Workload& workload, std::int64_t rows, const
   const int scratch_bytes = std::max(workload.footprint.scratch_bytes, kLeastScratchBytes);
   const int stages_at =
       round_up(WideSchedule::kScratchAt + kDecodingWarps * scratch_bytes, kAlignment);
-  // Records of one length need no slots for few rows.
-  const int slot_vectors =
-      1 + std::max(workload.footprint.slot_vectors, static_cast<int>(workload.mean_vectors));
+  // A format that reads few rows' records where they lie has no slots in its footprint.
+  const int slot_vectors = 1 + std::max(workload.most_vectors, workload.footprint.slot_vectors);
   const int stage_bytes =
       round_up(chunks * kChunkBytes + block_strips(chunks) * 16 * slot_vectors, kAlignment);
   return {.chunks = chunks,
@@ -42,12 +41,12 @@ WideSchedule unsplit_schedule(const Workload& workload, std::int64_t rows, const
 }  // namespace
 
 double seconds_of(const WideSchedule& schedule, const Workload& workload, const Limits& limits) {
-  // Fitted on an H200, whose multiprocessors are the H100's.
+  // Fitted on an H200, whose multiprocessors are the H100's, and for 2:4 on an H100.
   constexpr double kFirstSeconds = 2.3e-6;
   constexpr double kSecondKernelSeconds = 2.6e-6;
   constexpr double kWaveSeconds = 3.5e-6;
   constexpr double kChunkClocks = 85;
-  constexpr double kSparseChunkClocks = 47;
+  constexpr double kSparseChunkClocks = 62;
   constexpr double kHalvesFactor = 1.5;  // Two warps each pass over the whole record.
   const double decoding =
       (84 + 0.57 * workload.tile_clocks) * (warp_halves(schedule.chunks) == 1 ? kHalvesFactor : 1);

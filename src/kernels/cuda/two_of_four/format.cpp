@@ -61,13 +61,13 @@ Tile decode(std::span<const Vector> vectors) {
 }  // namespace
 
 compact::Family family() {
-  compact::Format format{"two_of_four",
-                         vectors_for,
-                         encode,
-                         decode,
-                         [](int /*vectors*/) { return compact::Footprint{0, 0}; },
-                         [](double /*vectors*/) { return 35.0; },
-                         true};
+  compact::Format format{.name = "two_of_four",
+                         .vectors_for = vectors_for,
+                         .encode = encode,
+                         .decode = decode,
+                         .footprint = [](int /*vectors*/) { return compact::Footprint{0, 0}; },
+                         .clocks = [](double /*vectors*/) { return 35.0; },
+                         .sparse_products = true};
   if constexpr (kHasCuda) format.launches = &launches();
   return family_of(format);
 }
