@@ -1,5 +1,6 @@
 #include "device/cuda_staging.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 
@@ -37,8 +38,10 @@ void Staging::run(const Stream& stream, std::span<const Copy> copies, bool uploa
   const int threads = std::min(thread_count(), kMostThreads);
   std::size_t bytes = 0;
   for (const Copy& copy : copies) bytes += copy.bytes;
+  // It decides, since only large arrays are ever pinned.
+  const auto largest = std::ranges::max_element(copies, {}, &Copy::bytes);
   if (threads == 1 || bytes < kLeastStagedBytes ||
-      !is_pageable(uploads ? copies.front().from : copies.front().to)) {
+      !is_pageable(uploads ? largest->from : largest->to)) {
     for (const Copy& copy : copies) stream.copy(copy.to, copy.from, copy.bytes);
     return;
   }
