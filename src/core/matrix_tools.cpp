@@ -133,10 +133,13 @@ void spread_rows(std::span<float> dense, std::int64_t width, std::int64_t count,
     const auto all = std::views::iota(std::int64_t{0}, count);
     return std::ranges::lower_bound(all, row, {}, std::cref(place_of)) - all.begin();
   };
+  const std::int64_t grain = 1 + (1 << 18) / width;
   for (std::int64_t rows = std::ssize(dense) / width; count < rows;) {
-    parallel_ranges(rows - count, 1 + (1 << 18) / width, [&](std::int64_t begin, std::int64_t end) {
-      auto next = static_cast<std::int64_t>(placed_before(count + begin));
-      for (std::int64_t row = count + begin; row < count + end; ++row) {
+    // In long runs, since threads that meet in a new huge page each pay for clearing it.
+    parallel_shares(ceil_div(rows - count, grain), [&](std::int64_t piece) {
+      const std::int64_t begin = count + piece * grain;
+      auto next = static_cast<std::int64_t>(placed_before(begin));
+      for (std::int64_t row = begin; row < std::min(rows, begin + grain); ++row) {
         if (next < count && place_of(next) == row) {
           std::copy_n(&dense[next++ * width], width, &dense[row * width]);
         } else {
