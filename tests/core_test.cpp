@@ -54,11 +54,35 @@ TEST(Matrix, FindsALoneFaultAnywhere) {
   EXPECT_EQ(view().nonzeros(), std::ssize(indices));
 }
 
+TEST(Matrix, FillsWithZerosWhileTheCallerWorks) {
+  const auto caller = std::this_thread::get_id();
+  for (const int threads : {1, 2, 5}) {
+    const ThreadLimit limit(threads);
+    for (const std::size_t size : {0, 5, (1 << 20) + 3, (5 << 20) + 77}) {
+      for (const bool wanted : {true, false}) {
+        std::vector<float> values(size + 2, -1);
+        std::vector<std::thread::id> calls;
+        const auto work = [&] {
+          calls.push_back(std::this_thread::get_id());
+          return wanted;
+        };
+        EXPECT_EQ(fill_with_zeros(std::span(values).subspan(1, size), work), wanted);
+        EXPECT_EQ(calls, std::vector{caller});
+        EXPECT_EQ(values.front() + values.back(), -2);
+        const auto zeros = static_cast<std::size_t>(std::ranges::count(values, 0));
+        const bool may_have_begun = threads > 1 && size >= 4 << 20;
+        EXPECT_TRUE(wanted ? zeros == size : zeros == 0 || may_have_begun)
+            << size << ", " << threads;
+      }
+    }
+  }
+}
+
 TEST(Matrix, SpreadsAnySetOfRowsInPlace) {
   constexpr int kRows = 7;
   for (const std::int64_t width : {1, 1 << 17}) {
     for (unsigned set = 0; set < 1U << kRows; set += width == 1 ? 1 : 25) {
-      std::vector<float> rows(kRows * width, -1);
+      std::vector<float> rows(kRows * width);
       std::vector<float> expected(rows.size());
       std::vector<std::int64_t> places;
       for (int row = 0; row < kRows; ++row) {
@@ -97,10 +121,12 @@ TEST(Engine, RunsBesideOthersOnSeparateThreads) {
   Random random = seeded(5);
   const Network network = awkward_network(random);
   const SparseMatrix input = awkward_input(random, 200, network.inputs());
-  const Result expected = Engine(network).run(input);
+  const EngineOptions options{.device = Device::cpu};  // Devices round differently.
+  const Result expected = Engine(network, options).run(input);
   std::array<std::jthread, 3> threads;
   for (auto& thread : threads) {
-    thread = std::jthread([&] { EXPECT_EQ(Engine(network).run(input).values, expected.values); });
+    thread = std::jthread(
+        [&] { EXPECT_EQ(Engine(network, options).run(input).values, expected.values); });
   }
 }
 

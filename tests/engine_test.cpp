@@ -100,18 +100,21 @@ TEST(Gpu, MovesLargeBatchesOfHostRows) {
   constexpr int kLayers = 40;
   Engine engine(Network(std::vector(kLayers, Layer{shift, {-1}, BiasRule::always, {0, 1e6}})),
                 {.device = Device::cuda, .strict_fp32 = true});
-  for (const int period : {1, 7, kRows}) {
-    std::vector<float> input(std::size_t{kRows} * kWidth, 1);
-    std::vector<float> expected(input.size());
-    for (std::int64_t row = period / 2; row < kRows; row += period) {
-      input[row * kWidth + row % kWidth] = static_cast<float>(kLayers + 1 + row);
-      expected[row * kWidth + (row + kLayers) % kWidth] = static_cast<float>(1 + row);
+  for (const float lifetime : {1, kLayers - 1}) {
+    for (const int period : {1, 7, kRows, 2 * kRows}) {
+      std::vector<float> input(std::size_t{kRows} * kWidth, lifetime);
+      std::vector<float> expected(input.size());
+      for (std::int64_t row = period / 2; row < kRows; row += period) {
+        input[row * kWidth + row % kWidth] = static_cast<float>(kLayers + 1 + row);
+        expected[row * kWidth + (row + kLayers) % kWidth] = static_cast<float>(1 + row);
+      }
+      std::vector<float> output(input.size(), -1);
+      const std::int64_t before = allocations();
+      engine.run(input, output);
+      EXPECT_TRUE(period == 1 || allocations() == before);
+      EXPECT_TRUE(output == expected)
+          << "with one survivor in " << period << ", and the others dead at layer " << lifetime;
     }
-    std::vector<float> output(input.size(), -1);
-    const std::int64_t before = allocations();
-    engine.run(input, output);
-    EXPECT_TRUE(period == 1 || allocations() == before);
-    EXPECT_TRUE(output == expected) << "with one survivor in " << period;
   }
 }
 

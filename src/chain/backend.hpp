@@ -61,12 +61,13 @@ class Batch {
   /// Lets the calling thread work on this batch's device.
   virtual void attach() {}
 
-  /// In place of upload(). Only restart(), advance(), size() and finish() may follow, and they
+  /// In place of upload(). Only restart(), advance(), size() and complete() may follow, and they
   /// allocate nothing unless the call has more rows or survivors than any before.
   virtual void bind(const DenseCall& call) = 0;
 
-  /// Completes the bound call's output, once the last layer is done or no row is left.
-  virtual void finish() = 0;
+  /// Calls run_layers(), which advances until the last layer is done or no row is left, and
+  /// completes the bound call's output.
+  virtual void complete(const std::function<void()>& run_layers) = 0;
 
   /// Goes back to before the first layer, with every row of the input. Nothing is remembered.
   virtual void restart() = 0;

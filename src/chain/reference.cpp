@@ -27,7 +27,8 @@ class ReferenceBatch final : public Batch {
     input_ = SparseMatrix::from_dense(call.rows, inputs, std::span(call.input, call.rows * inputs));
   }
 
-  void finish() override {
+  void complete(const std::function<void()>& run_layers) override {
+    run_layers();
     const std::int64_t width = layers_.back().weights.columns();
     const std::span output(call_.output, call_.rows * width);
     std::ranges::fill(output, 0.0F);

@@ -153,16 +153,18 @@ void Runner::run_dense(DenseCall call) {
   call.ending = ending_;
   call.drops_rows = dense_calls_wait();
   Worker& worker = workers_.front();
-  for (std::int64_t left = call.rows; left > 0; left -= call.rows) {
-    call.rows = std::min(left, dense_capacity_);
-    worker.batch().bind(call);
-    worker.restart();
+  const auto run_layers = [&] {
     if (call.drops_rows) {
       worker.run(layers_, false);
     } else {
       worker.batch().advance(layers_);
     }
-    worker.batch().finish();
+  };
+  for (std::int64_t left = call.rows; left > 0; left -= call.rows) {
+    call.rows = std::min(left, dense_capacity_);
+    worker.batch().bind(call);
+    worker.restart();
+    worker.batch().complete(std::cref(run_layers));
     call.input += call.rows * inputs_;
     call.output += call.rows * outputs_;
   }

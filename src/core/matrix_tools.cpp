@@ -1,6 +1,7 @@
 #include "core/matrix_tools.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 #include <ranges>
 
@@ -11,6 +12,8 @@
 
 namespace sparseline {
 namespace {
+
+constexpr std::int64_t kValuesPerTask = 1 << 16;
 
 /// A counting sort by row. `for_each` passes every entry to its argument. Each of `threads` reads
 /// all the entries and places those of its own rows, since the scattered writes take the time.
@@ -126,29 +129,47 @@ std::vector<float> to_dense(const SparseMatrix& matrix) {
   return dense;
 }
 
-// The rows after the last one that has yet to move can be written in any order.
+bool fill_with_zeros(std::span<float> dense, const std::function<bool()>& meanwhile) {
+  const std::int64_t size = std::ssize(dense);
+  const auto fill = [&](std::int64_t begin, std::int64_t end) {
+    std::ranges::fill(dense.subspan(begin, end - begin), 0.0F);
+  };
+  // With fewer values, zeros that turn out to be unwanted slow down what overwrites them.
+  constexpr std::int64_t kLeastOverlapped = 1 << 22;
+  if (size < kLeastOverlapped) {
+    const bool wanted = meanwhile();
+    if (wanted) parallel_ranges(size, kValuesPerTask, fill);
+    return wanted;
+  }
+  // Threads take long runs, since those that meet in a new huge page each pay for clearing it.
+  constexpr std::int64_t kRun = 16 * kValuesPerTask;
+  std::atomic<bool> wanted = true;
+  std::atomic<std::int64_t> taken = 0;
+  parallel_shares(thread_count(), [&](std::int64_t share) {
+    if (share == 0) wanted = meanwhile();
+    for (std::int64_t run = 0; wanted && (run = taken.fetch_add(kRun)) < size;) {
+      for (std::int64_t i = run; wanted && i < std::min(size, run + kRun); i += kValuesPerTask) {
+        fill(i, std::min(size, i + kValuesPerTask));
+      }
+    }
+  });
+  return wanted;
+}
+
+// The rows whose places lie past all that have yet to move can move together.
 void spread_rows(std::span<float> dense, std::int64_t width, std::int64_t count,
                  const std::function<std::int64_t(std::int64_t)>& place_of) {
-  const auto placed_before = [&](std::int64_t row) {
-    const auto all = std::views::iota(std::int64_t{0}, count);
-    return std::ranges::lower_bound(all, row, {}, std::cref(place_of)) - all.begin();
-  };
-  const std::int64_t grain = 1 + (1 << 18) / width;
-  for (std::int64_t rows = std::ssize(dense) / width; count < rows;) {
-    // In long runs, since threads that meet in a new huge page each pay for clearing it.
-    parallel_shares(ceil_div(rows - count, grain), [&](std::int64_t piece) {
-      const std::int64_t begin = count + piece * grain;
-      auto next = static_cast<std::int64_t>(placed_before(begin));
-      for (std::int64_t row = begin; row < std::min(rows, begin + grain); ++row) {
-        if (next < count && place_of(next) == row) {
-          std::copy_n(&dense[next++ * width], width, &dense[row * width]);
-        } else {
-          std::fill_n(&dense[row * width], width, 0.0F);
-        }
-      }
-    });
-    rows = count;
-    count = static_cast<std::int64_t>(placed_before(rows));
+  const auto row = [&](std::int64_t i) { return dense.subspan(i * width, width); };
+  while (count > 0 && place_of(count - 1) >= count) {
+    const auto waiting = std::views::iota(std::int64_t{0}, count);
+    const std::int64_t first = *std::ranges::lower_bound(waiting, count, {}, std::cref(place_of));
+    parallel_ranges(count - first, 1 + kValuesPerTask / width,
+                    [&](std::int64_t begin, std::int64_t end) {
+                      for (std::int64_t i = first + begin; i < first + end; ++i) {
+                        std::ranges::swap_ranges(row(i), row(place_of(i)));
+                      }
+                    });
+    count = first;
   }
 }
 

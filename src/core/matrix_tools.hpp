@@ -50,8 +50,12 @@ void copy_row(const SparseMatrix& matrix, std::int64_t row, std::span<float> den
 
 std::vector<float> to_dense(const SparseMatrix& matrix);
 
-/// Moves each of the first `count` dense rows to row `place_of(i)`, and clears all others. The
-/// places must ascend.
+/// From 16 MiB on, other threads start on it while this one calls `meanwhile`, whose result is
+/// returned. If that is false, they stop wherever they are.
+bool fill_with_zeros(std::span<float> dense, const std::function<bool()>& meanwhile);
+
+/// Moves each of the first `count` dense rows to row `place_of(i)`, and leaves zeros behind. The
+/// places must ascend, and all later rows must be zero.
 void spread_rows(std::span<float> dense, std::int64_t width, std::int64_t count,
                  const std::function<std::int64_t(std::int64_t)>& place_of);
 

@@ -9,7 +9,6 @@
 namespace sparseline::device {
 namespace {
 
-constexpr std::size_t kPieceBytes = std::size_t{1} << 19U;
 constexpr std::size_t kLeastStagedBytes = std::size_t{16} << 20U;
 
 /// These fill the bus.
@@ -21,13 +20,14 @@ bool is_pageable(const void* address) {
   return attributes.type == cudaMemoryTypeUnregistered;
 }
 
-void cut_into_pieces(std::span<const Staging::Copy> copies, std::vector<Staging::Copy>& pieces) {
+void cut_into_pieces(std::span<const Staging::Copy> copies, std::size_t piece_bytes,
+                     std::vector<Staging::Copy>& pieces) {
   pieces.clear();
   for (const auto& [to, from, bytes] : copies) {
-    for (std::size_t done = 0; done < bytes; done += kPieceBytes) {
+    for (std::size_t done = 0; done < bytes; done += piece_bytes) {
       pieces.push_back({static_cast<std::byte*>(to) + done,
                         static_cast<const std::byte*>(from) + done,
-                        std::min(kPieceBytes, bytes - done)});
+                        std::min(piece_bytes, bytes - done)});
     }
   }
 }
@@ -48,16 +48,16 @@ void Staging::run(const Stream& stream, std::span<const Copy> copies, bool uploa
   stream.wait();
   if (!buffers_) {
     streams_.resize(kMostThreads);
-    buffers_ = allocate_pinned(2 * kMostThreads * kPieceBytes);
+    buffers_ = allocate_pinned(2 * kMostThreads * buffer_bytes_);
   }
-  cut_into_pieces(copies, pieces_);
+  cut_into_pieces(copies, buffer_bytes_, pieces_);
   const int gpu = current_gpu();
   std::atomic<std::size_t> taken = 0;
   parallel_for(threads, [&](std::int64_t thread) {
     check(cudaSetDevice(gpu));
     const Stream& own = streams_[thread];
-    std::byte* buffer = static_cast<std::byte*>(buffers_.get()) + 2 * thread * kPieceBytes;
-    std::byte* other = buffer + kPieceBytes;
+    std::byte* buffer = static_cast<std::byte*>(buffers_.get()) + 2 * thread * buffer_bytes_;
+    std::byte* other = buffer + buffer_bytes_;
     for (std::size_t next = taken++; next < pieces_.size(); next = taken++) {
       const auto [to, from, size] = pieces_[next];
       if (uploads) {

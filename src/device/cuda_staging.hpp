@@ -18,6 +18,11 @@ class Staging {
     std::size_t bytes;
   };
 
+  /// Larger buffers take longer to pin, but need fewer calls of the driver, for which threads
+  /// queue.
+  explicit Staging(std::size_t buffer_bytes = std::size_t{1} << 19U)
+      : buffer_bytes_(buffer_bytes) {}
+
   void upload(const Stream& stream, std::span<const Copy> copies) { run(stream, copies, true); }
   void upload(const Stream& stream, const Copy& copy) { run(stream, {&copy, 1}, true); }
   void download(const Stream& stream, const Copy& copy) { run(stream, {&copy, 1}, false); }
@@ -25,6 +30,7 @@ class Staging {
  private:
   void run(const Stream& stream, std::span<const Copy> copies, bool uploads);
 
+  std::size_t buffer_bytes_;
   std::vector<Copy> pieces_;  ///< Kept, so that a warm call allocates nothing.
   std::vector<Stream> streams_;
   Memory buffers_{nullptr, cudaFreeHost};

@@ -56,7 +56,7 @@ class CpuBatch final : public Batch {
   void bind(const DenseCall& call) override { call_ = call; }
 
   /// A chunk writes its rows as it leaves the last layer, and a dropped row when it dies.
-  void finish() override {}
+  void complete(const std::function<void()>& run_layers) override { run_layers(); }
 
   void restart() override {
     done_ = 0;

@@ -58,11 +58,12 @@ class CudaBatch final : public Batch {
     for (auto& buffer : buffers_) lines_in(buffer, padded, inner_width_, 0);
   }
 
-  void finish() override {
+  void complete(const std::function<void()>& run_layers) override {
     const DenseCall& call = caller_.call();
     const Activations& output = caller_.output();
-    if (!call.stream && call.ending == Ending::none && live_.bound() <= input_rows_ / 4) {
-      fetch_live_rows(call.output, output.width);
+    if (call.stream || !call.drops_rows || call.ending != Ending::none) {
+      run_layers();
+    } else if (run_and_fetch_if_few_live(run_layers)) {
       return;
     }
     if (current_.data != output.data) {
@@ -184,12 +185,20 @@ class CudaBatch final : public Batch {
     caller_.download({values.data(), row_major.data, values.size_bytes()});
   }
 
-  /// They arrive at the start of the output. The host writes the zeros of the dead rows itself.
-  void fetch_live_rows(float* output, std::int64_t width) {
+  /// The host writes the dead rows' zeros itself while the GPU works, before it knows how many die.
+  /// The live rows then arrive at the start of the output.
+  bool run_and_fetch_if_few_live(const std::function<void()>& run_layers) {
+    const std::int64_t width = caller_.output().width;
+    const std::span output(caller_.call().output, input_rows_ * width);
+    const bool are_few = fill_with_zeros(output, [&] {
+      run_layers();
+      return live_.bound() <= input_rows_ / 4;
+    });
+    if (!are_few) return false;
     const std::span<const RowSource> live = live_.fetch();
-    if (!live.empty()) download({output, live.size() * width});
-    spread_rows({output, std::size_t{1} * input_rows_ * width}, width, std::ssize(live),
-                [&](std::int64_t i) { return live[i].number; });
+    if (!live.empty()) download(output.first(live.size() * width));
+    spread_rows(output, width, std::ssize(live), [&](std::int64_t i) { return live[i].number; });
+    return true;
   }
 
   device::Buffer<std::byte>& spare() { return buffers_[1 - holder_]; }

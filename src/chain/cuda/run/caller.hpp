@@ -41,7 +41,8 @@ class Caller {
   DenseCall call_{};
   Activations input_;
   Activations output_;
-  device::Staging staging_;
+  /// Its buffers serve many calls, so they are as large as lets two stay in a core's L2.
+  device::Staging staging_{std::size_t{1} << 20U};
   device::Buffer<float> input_copy_;
   device::Buffer<float> output_copy_;
 };
