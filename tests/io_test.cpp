@@ -287,8 +287,9 @@ TEST_F(Files, APackedNetworkKeepsEverything) {
                           static_cast<Ending>(seed % 3));
     io::write_packed(folder() / "net.safetensors", network);
     const SparseMatrix input = awkward_input(random, 5, network.inputs());
-    EXPECT_EQ(Engine(read_network(folder() / "net.safetensors")).run(input).values,
-              Engine(network).run(input).values);
+    const EngineOptions options{.device = Device::cpu};  // Devices round differently.
+    EXPECT_EQ(Engine(read_network(folder() / "net.safetensors"), options).run(input).values,
+              Engine(network, options).run(input).values);
   }
 }
 
